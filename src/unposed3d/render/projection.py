@@ -1,0 +1,127 @@
+"""Project 3D Gaussians onto image planes, in PyTorch, so that autograd reaches splats and cameras alike.
+
+Per-splat quantities are planes, contiguous along N: far faster than batches of tiny matrices.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from unposed3d.geometry import Cameras, Splats, intrinsic_matrix
+from unposed3d.render.conventions import BLUR_VARIANCE, FRUSTUM_MARGIN, NEAR_PLANE
+from unposed3d.render.cpu import DrawOrder, sort_splats
+from unposed3d.render.harmonics import directional_basis
+
+# The six distinct entries of a symmetric 3x3 matrix: xx, xy, xz, yy, yz, zz.
+ROWS, COLUMNS = [0, 0, 0, 1, 1, 2], [0, 1, 2, 1, 2, 2]
+TINY = 1e-12
+
+
+@dataclass(frozen=True)
+class Projected:
+    """Splats as a batch of cameras sees them, in their original order. Only `colors` may be replaced."""
+
+    footprints: Tensor  # [..., 7, N]: x, y, conic xx, xy and yy, opacity, camera z
+    colors: Tensor  # [..., N, 3], or any shape that broadcasts to it
+    order: DrawOrder
+
+    @staticmethod
+    def from_footprints(footprints: Tensor, colors: Tensor, width: int, height: int) -> Projected:
+        """Sort 2D Gaussians for images of this size."""
+        return Projected(footprints, colors, sort_splats(footprints, width, height))
+
+
+def project(splats: Splats, cameras: Cameras) -> Projected:
+    """Project and depth-sort splats [N] for cameras of any batch shape, or splats [B, N] for [B, V]."""
+    clouds, views = splats.means.shape[:-2], cameras.world_to_camera.shape[:-2]
+    if views[: len(clouds)] != clouds:
+        raise ValueError(f"Splats with batch shape {list(clouds)} don't go with cameras {list(views)}.")
+    flat_views = (*clouds, math.prod(views[len(clouds) :]))
+    with torch.autocast(splats.means.device.type, enabled=False):
+        splats = splats.map(Tensor.float)
+        cameras = replace(
+            cameras,
+            world_to_camera=cameras.world_to_camera.float().reshape(*flat_views, 4, 4),
+            intrinsics=cameras.intrinsics.float().expand(*views, 3, 3).reshape(*flat_views, 3, 3),
+        )
+        footprints, colors = _footprints(splats, cameras), _colors(splats, cameras)
+    return Projected.from_footprints(
+        footprints.reshape(*views, *footprints.shape[-2:]),
+        colors.reshape(*views, *colors.shape[-2:]),
+        cameras.width,
+        cameras.height,
+    )
+
+
+def _footprints(splats: Splats, cameras: Cameras) -> Tensor:
+    """[..., V, 7, N] from splats [..., N] and cameras [..., V]."""
+    intrinsics = intrinsic_matrix(cameras.focal, cameras.principal_point)
+    to_pixels = intrinsics @ cameras.rotation  # world axes to homogeneous pixels
+    origin = intrinsics @ cameras.translation.unsqueeze(-1)
+    xz, yz, depth = (_apply(to_pixels, splats.means.mT) + origin).unbind(-2)
+    inverse_depth = depth.clamp_min(NEAR_PLANE).reciprocal()
+    x, y = xz * inverse_depth, yz * inverse_depth
+
+    # In homogeneous pixels, the Jacobian of the perspective division is [[1, 0, -u], [0, 1, -v]] / depth.
+    sxx, sxy, sxz, syy, syz, szz = _apply(_congruence(to_pixels), _covariances(splats)).unbind(-2)
+    u = x.clamp(-FRUSTUM_MARGIN * cameras.width, (1 + FRUSTUM_MARGIN) * cameras.width)
+    v = y.clamp(-FRUSTUM_MARGIN * cameras.height, (1 + FRUSTUM_MARGIN) * cameras.height)
+    uz, vz = _minus(sxz, u, szz), _minus(syz, v, szz)
+    shrink = inverse_depth * inverse_depth
+    xx = _minus(sxx, u, sxz + uz) * shrink + BLUR_VARIANCE
+    yy = _minus(syy, v, syz + vz) * shrink + BLUR_VARIANCE
+    xy = _minus(_minus(sxy, u, syz), v, uz) * shrink
+
+    # The blur bounds the determinant from below; only rounding can take it lower.
+    inverse_determinant = _minus(xx * yy, xy, xy).clamp_min(BLUR_VARIANCE**2).reciprocal()
+    conic = yy * inverse_determinant, -xy * inverse_determinant, xx * inverse_determinant
+    return torch.stack([x, y, *conic, splats.opacities.unsqueeze(-2).expand_as(x), depth], -2)
+
+
+def _covariances(splats: Splats) -> Tensor:
+    """The distinct entries [..., 6, N] of each splat's covariance in the world."""
+    w, x, y, z = splats.wxyz.mT.contiguous().unbind(-2)
+    ww, xx, yy, zz = w * w, x * x, y * y, z * z
+    x2, y2, z2 = x + x, y + y, z + z
+    xy, xz, yz, wx, wy, wz = x2 * y, x2 * z, y2 * z, w * x2, w * y2, w * z2
+    plus, minus, ww_xx, yy_zz = ww - xx, yy - zz, ww + xx, yy + zz
+    rotation = [  # times the quaternion's squared length, which the scales then divide out
+        (ww_xx - yy_zz, xy - wz, xz + wy),
+        (xy + wz, plus + minus, yz - wx),
+        (xz - wy, yz + wx, plus - minus),
+    ]
+    scales = (splats.scales.mT.contiguous() / (ww_xx + yy_zz).clamp_min(TINY).unsqueeze(-2)).unbind(-2)
+    axes = [[entry * scale for entry, scale in zip(row, scales, strict=True)] for row in rotation]
+    pairs = [(axes[row], axes[column]) for row, column in zip(ROWS, COLUMNS, strict=True)]
+    return torch.stack([(a[0] * b[0]).addcmul(a[1], b[1]).addcmul(a[2], b[2]) for a, b in pairs], -2)
+
+
+def _congruence(matrix: Tensor) -> Tensor:
+    """The linear map [..., 6, 6] from the distinct entries of a symmetric S to those of M S Mᵀ."""
+    outer = matrix[..., ROWS, :, None] * matrix[..., COLUMNS, None, :]  # [..., 6, 3, 3]
+    return (outer + outer.mT.triu(1))[..., ROWS, COLUMNS]
+
+
+def _apply(matrices: Tensor, planes: Tensor) -> Tensor:
+    """Each view's matrix [..., V, K, K] times shared planes [..., K, N], as one product: [..., V, K, N]."""
+    return (matrices.flatten(-3, -2) @ planes).unflatten(-2, matrices.shape[-3:-1])
+
+
+def _minus(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
+    """a - b * c, in one pass."""
+    return a.addcmul(b, c, value=-1)
+
+
+def _colors(splats: Splats, cameras: Cameras) -> Tensor:
+    """RGB [..., V, N, 3] of splats [..., N] from cameras [..., V]."""
+    colors = splats.colors.unsqueeze(-3)
+    if splats.sh_degree > 0:
+        rays = splats.means.mT.contiguous().unsqueeze(-3) - cameras.position.unsqueeze(-1)  # [..., V, 3, N]
+        directions = rays * rays.square().sum(-2, keepdim=True).clamp_min(TINY).rsqrt()
+        basis = directional_basis(directions, splats.sh_degree)
+        colors = colors + torch.einsum("...vkn,...nkc->...vnc", basis, splats.sh[..., 1:, :])
+    return colors.clamp_min(0).expand(*cameras.world_to_camera.shape[:-2], -1, -1)
