@@ -62,6 +62,11 @@ class Cameras:
         depth = homogeneous[..., 2]
         return homogeneous[..., :2] / depth.clamp_min(1e-6).unsqueeze(-1), depth
 
+    def facing(self, points: Tensor, normals: Tensor) -> Tensor:
+        """The cosine [..., N] between each surface normal and the direction to the camera."""
+        sight, ones = self.position.unsqueeze(-2) - points, points.new_ones(3)
+        return (sight * normals) @ ones * (sight.square() @ ones).rsqrt()
+
     def resized(self, width: int, height: int) -> Cameras:
         """The same views at another resolution."""
         scale = self.intrinsics.new_tensor([[width / self.width], [height / self.height], [1.0]])

@@ -1,0 +1,121 @@
+"""Turning a painted surface into flat Gaussians."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import roma
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from unposed3d.body import grid
+from unposed3d.body.shape import SHOULDER, Shape
+from unposed3d.body.surface import ARCH_GAP, WHEELS, Surface, wheel_chart
+from unposed3d.geometry import Splats, colors_to_sh
+
+SPREAD = 0.62  # a splat's standard deviation, in steps to its neighbours
+OPACITY = 0.97
+INSET = 0.017  # metres; splats sit under the surface because their soft edges reach beyond it
+MAX_ELONGATION = 3.0
+THICKNESS = 0.001
+SHADE = 0.03  # the colour of the underside and the wheel wells
+TREAD_STEPS = (96, 10)  # around and across a tyre
+LINER_STEPS = (48, 8)  # around and across a wheel well
+DISC_STEPS = 20
+MIRROR_WXYZ = torch.tensor([1.0, -1.0, 1.0, -1.0])
+
+
+def flat_splats(points: Tensor, across: Tensor, down: Tensor, color: Tensor | float = SHADE) -> Splats:
+    """Discs that tile a surface sampled at `points` [N, 3], with steps `across` and `down` between them."""
+    normal, first = grid.outward(across, down), F.normalize(across, dim=-1)
+    second = torch.linalg.cross(normal, first)
+    shear, height = (down * first).sum(-1), (down * second).sum(-1)
+    xx, xy, yy = across.square().sum(-1) + shear**2, shear * height, height**2
+    turn = 0.5 * torch.atan2(2 * xy, xx - yy).unsqueeze(-1)
+    middle, gap = (xx + yy) / 2, torch.hypot((xx - yy) / 2, xy)
+    major = SPREAD * (middle + gap).sqrt()
+    minor = torch.maximum(SPREAD * (middle - gap).clamp_min(0).sqrt(), major / MAX_ELONGATION)
+
+    long_axis = turn.cos() * first + turn.sin() * second
+    rotation = torch.stack([long_axis, torch.linalg.cross(normal, long_axis), normal], -1)
+    return Splats(
+        means=points,
+        wxyz=roma.quat_xyzw_to_wxyz(roma.rotmat_to_unitquat(rotation)),
+        scales=torch.stack([major, minor, torch.full_like(minor, THICKNESS)], -1).clamp_min(THICKNESS),
+        opacities=torch.full_like(minor, OPACITY),
+        sh=colors_to_sh(torch.as_tensor(color).expand_as(points)),
+    )
+
+
+def _band(hub: Tensor, radius: Tensor, outer: Tensor, inner: Tensor, steps: tuple[int, int]) -> list[Tensor]:
+    """Points and steps [around, across, 3] of a cylinder about an axle, from y = `outer` to `inner`."""
+    around, across = steps
+    angle = (torch.arange(around) * 2 * math.pi / around)[:, None].expand(steps)
+    step = ((inner - outer) / across).expand(steps)
+    y, zero = outer + step * (torch.arange(across) + 0.5), torch.zeros(steps)
+    return [
+        torch.stack([hub[0] + radius * angle.cos(), y, hub[2] + radius * angle.sin()], -1),
+        torch.stack([angle.sin(), zero, -angle.cos()], -1) * radius * 2 * math.pi / around,
+        torch.stack([zero, step, zero], -1),
+    ]
+
+
+def _disc(hub: Tensor, radius: Tensor, y: Tensor, facing: float) -> list[Tensor]:
+    """Points and steps [N, 3] of a disc about an axle, whose normal is `facing` along y."""
+    offsets = wheel_chart(DISC_STEPS) * torch.tensor([1, 0, 1])
+    points = torch.stack([hub[0], y, hub[2]]) + radius * offsets[offsets.norm(dim=-1) < 0.94]
+    steps = torch.tensor([[-facing, 0, 0], [0, 0, -1]]) * 2 * radius / DISC_STEPS
+    return [points, *(step.expand_as(points) for step in steps)]
+
+
+def _tyres(shape: Shape, color: Tensor) -> list[Splats]:
+    """The tread and the inner face of both left wheels."""
+    clouds = []
+    for hub, (_, y, radius, width) in zip(shape.hubs, shape.wheels, strict=True):
+        edge = SHOULDER * radius / 2
+        tread = _band(hub, radius - INSET / 2, y - edge, y - width + edge, TREAD_STEPS)
+        clouds.append(flat_splats(*(part.flatten(0, 1) for part in tread), color=color))  # type: ignore[misc]
+        clouds.append(flat_splats(*_disc(hub, radius - INSET, y - width + edge, facing=-1)))
+    return clouds
+
+
+def _wells(surface: Surface) -> list[Splats]:
+    """The dark lining that closes the shell behind both left wheels."""
+    clouds = []
+    shell = grid.resample(surface.shape.shell, 48, 160).flatten(0, 1)
+    for hub, (_, y, radius, width) in zip(surface.shape.hubs, surface.shape.wheels, strict=True):
+        back, reach = y - width - ARCH_GAP, radius + ARCH_GAP + INSET
+        nearby = shell[((shell[:, 0] - hub[0]).abs() < 1.3 * radius) & (shell[:, 1] > back - 0.2)]
+        if len(nearby) == 0:
+            continue
+        floor = nearby[:, 2].min() + 2 * ARCH_GAP
+        rim = _band(hub, reach, y, y, LINER_STEPS)[0][:, 0]
+        lip = nearby[torch.cdist(rim[:, ::2], nearby[:, ::2]).argmin(1), 1:2] - 1.5 * ARCH_GAP
+        points, around, inwards = _band(hub, reach, lip.clamp_min(back + ARCH_GAP), back, LINER_STEPS)
+        for parts in ([points, -around, inwards], _disc(hub, reach + ARCH_GAP, back, facing=1)):
+            clouds.append(flat_splats(*(part[parts[0][..., 2] > floor] for part in parts)))
+    return clouds
+
+
+def _mirrored(splats: Splats) -> Splats:
+    return replace(splats, means=splats.means * grid.MIRROR, wxyz=splats.wxyz * MIRROR_WXYZ)
+
+
+def texel_values(surface: Surface, atlas: Tensor) -> Tensor:
+    """The values [N, C] of an atlas [2, C, H, W] at the texels that exist, in the order of their splats."""
+    return atlas.movedim(1, -1)[:, surface.exists].flatten(0, 1)
+
+
+def to_splats(surface: Surface, texture: Tensor) -> Splats:
+    """A splat for each texel of `texture` [2, 3, H, W], then the treads and wells, which no photo paints."""
+    points = surface.points - INSET * surface.normals
+    left = flat_splats(*(values[surface.exists] for values in (points, surface.across, surface.down)))
+    painted = Splats.concatenate([left, _mirrored(left)])
+    painted = replace(painted, sh=colors_to_sh(texel_values(surface, texture)))
+
+    reach = wheel_chart()[..., ::2].norm(dim=-1).repeat(2, 1)
+    sidewall = texture[WHEELS][..., (reach > 0.82) & (reach < 0.95)].movedim(1, 0).flatten(1)
+    plain = Splats.concatenate(_tyres(surface.shape, sidewall.median(1).values) + _wells(surface))
+    return Splats.concatenate([painted, plain, _mirrored(plain)])

@@ -1,0 +1,84 @@
+"""The atlas: one image per side of the car, in which a texel is the same spot on every car.
+
+    +------------------------------+-------------+
+    | shell: nose on the left,     | front wheel |
+    | roof at the top,             | rear wheel  |
+    | floor at the bottom          | wing mirror |
+    +------------------------------+-------------+
+
+The right side's atlas is laid out like the left's, so a texel and its mirror image share an index.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from unposed3d.body import grid
+from unposed3d.body.shape import SHELL_ROWS, SHOULDER, Shape
+from unposed3d.body.template import FLOOR_ROWS
+from unposed3d.geometry.images import pixel_centres
+
+ATLAS_HEIGHT, ATLAS_WIDTH = 144, 512
+WHEEL_TEXELS = 64
+SHELL_WIDTH = ATLAS_WIDTH - WHEEL_TEXELS
+ARCH_GAP = 0.02  # metres between a tyre and the opening cut for it
+
+# Indices of the charts in [..., ATLAS_HEIGHT, ATLAS_WIDTH].
+SHELL = (..., slice(None), slice(SHELL_WIDTH))
+FLOOR = (..., slice(ATLAS_HEIGHT - (FLOOR_ROWS - 1) * ATLAS_HEIGHT // SHELL_ROWS, None), slice(SHELL_WIDTH))
+WHEELS = (..., slice(2 * WHEEL_TEXELS), slice(SHELL_WIDTH, None))
+WING_MIRROR = (..., slice(2 * WHEEL_TEXELS, None), slice(SHELL_WIDTH, None))
+
+
+def wheel_chart(texels: int = WHEEL_TEXELS) -> Tensor:
+    """Offsets from the hub [texels, texels, 3] on a wheel of radius 1, whose edge curves inwards."""
+    x, z = (1 - 2 * pixel_centres(texels, texels) / texels).unbind(-1)
+    edge = ((torch.hypot(x, z) - 1) / SHOULDER + 1).clamp(0, 1)
+    return torch.stack([x, -SHOULDER * edge.square(), z], -1)
+
+
+def in_wheel_arch(shape: Shape, points: Tensor) -> Tensor:
+    """Which of the left side's `points` [..., 3] lie where the shell is cut away for a wheel."""
+    offset = points.unsqueeze(-2) - shape.hubs
+    _, _, radius, width = shape.wheels.T
+    near_axle = torch.hypot(offset[..., 0], offset[..., 2]) < radius + ARCH_GAP
+    return (near_axle & (offset[..., 1] > -width - ARCH_GAP)).any(-1)
+
+
+@dataclass(frozen=True)
+class Surface:
+    """Where the texels of the left side's atlas lie on one car."""
+
+    shape: Shape
+    points: Tensor  # [H, W, 3]
+    across: Tensor  # [H, W, 3], the step to the next column
+    down: Tensor  # [H, W, 3], the step to the next row
+    exists: Tensor  # [H, W], false in the wheel arches and beside the round wheels
+
+    @cached_property
+    def normals(self) -> Tensor:
+        return grid.outward(self.across, self.down)
+
+    @staticmethod
+    def of(shape: Shape) -> Surface:
+        shell = grid.resample(shape.shell, ATLAS_HEIGHT, SHELL_WIDTH)
+        disc = wheel_chart()
+        pieces = [hub + hub[2] * disc for hub in shape.hubs]
+        pieces.append(shape.mirror_grid(ATLAS_HEIGHT - 2 * WHEEL_TEXELS, WHEEL_TEXELS))
+        across, down = grid.tangents(shell)
+        piece_across, piece_down = zip(*(torch.gradient(piece, dim=(1, 0)) for piece in pieces), strict=True)
+
+        exists = torch.ones(ATLAS_HEIGHT, ATLAS_WIDTH, dtype=torch.bool)
+        exists[SHELL] = ~in_wheel_arch(shape, shell)
+        exists[WHEELS] = (torch.hypot(disc[..., 0], disc[..., 2]) < 0.985).repeat(2, 1)
+        return Surface(
+            shape,
+            points=torch.cat([shell, torch.cat(pieces)], 1),
+            across=torch.cat([across, torch.cat(piece_across)], 1),
+            down=torch.cat([down, torch.cat(piece_down)], 1),
+            exists=exists,
+        )

@@ -1,0 +1,1 @@
+"""Fitting the shared surface to masked views, and painting it from them."""

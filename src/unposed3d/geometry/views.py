@@ -1,0 +1,73 @@
+"""A masked picture of a car with its camera, and ways to cut it down."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from unposed3d.geometry.cameras import Cameras
+from unposed3d.geometry.images import mask_box, pixel_centres, resize, sample
+
+
+@dataclass(frozen=True)
+class View:
+    image: Tensor  # [3, H, W], 0 to 1
+    mask: Tensor  # [H, W], the share of each pixel that is car
+    camera: Cameras  # unbatched
+
+    @property
+    def box(self) -> Tensor:
+        return mask_box(self.mask > 0.5)
+
+    def on_white(self) -> Tensor:
+        return torch.lerp(torch.ones_like(self.image), self.image, self.mask)
+
+    def reframed(self, camera: Cameras) -> tuple[View, Tensor]:
+        """What `camera`, standing at the same spot, sees; and which of its pixels [H, W] this view covers."""
+        old = self.camera
+        homography = old.intrinsics @ old.rotation @ camera.rotation.T @ camera.intrinsics.inverse()
+        rays = F.pad(pixel_centres(camera.width, camera.height), (0, 1), value=1) @ homography.T
+        pixels = rays[..., :2] / rays[..., 2:].clamp_min(1e-6)
+        size = torch.tensor([old.width, old.height])
+        covered = ((pixels >= 0) & (pixels <= size)).all(-1)
+
+        # Shrink first where the new pixels are larger, or sampling would alias.
+        shrunk = (size * (camera.focal / old.focal).clamp_max(1)).round().clamp_min(1).int()
+        layers = resize(torch.cat([self.image, self.mask[None]]), *shrunk.tolist())
+        layers = sample(layers, pixels * shrunk / size)
+        return View(layers[:3], layers[3] * covered, camera), covered
+
+    def flipped(self) -> View:
+        """The view of the car's mirror image."""
+        flip_x, flip_y = torch.diag(torch.tensor([-1.0, 1, 1, 1])), torch.diag(torch.tensor([1.0, -1, 1, 1]))
+        intrinsics = self.camera.intrinsics.clone()
+        intrinsics[0, 2] = self.camera.width - intrinsics[0, 2]
+        pose = flip_x @ self.camera.world_to_camera @ flip_y
+        camera = replace(self.camera, world_to_camera=pose, intrinsics=intrinsics)
+        return View(self.image.flip(-1), self.mask.flip(-1), camera)
+
+
+def windowed(camera: Cameras, box: Tensor, width: int, height: int) -> Cameras:
+    """The camera whose whole image is the region `box` (x0, y0, x1, y1) of this one's."""
+    scale = torch.tensor([width, height]) / (box[2:] - box[:2])
+    intrinsics = camera.intrinsics.clone()
+    intrinsics[:2, 2] -= box[:2]
+    intrinsics[:2] *= scale[:, None]
+    return Cameras(camera.world_to_camera, intrinsics, width, height)
+
+
+def close_up(pixels: Tensor, mask: Tensor, camera: Cameras, car_height: int = 256) -> View:
+    """The car's part of a uint8 photo, with a margin, shrunk until the car is at most `car_height` px tall."""
+    box = mask_box(mask)
+    height = float(box[3] - box[1])
+    box = box + torch.tensor([-1, -1, 1, 1]) * (round(0.1 * height) + 4)
+    box = torch.minimum(box.clamp_min(0), torch.tensor([camera.width, camera.height] * 2))
+    x0, y0, x1, y1 = box.int().tolist()
+    scale = min(1.0, car_height / height, 4 * car_height / (x1 - x0))
+    size = max(1, round((x1 - x0) * scale)), max(1, round((y1 - y0) * scale))
+    layers = torch.cat([pixels[:, y0:y1, x0:x1], mask[None, y0:y1, x0:x1].to(torch.uint8) * 255])
+    layers = resize(layers, *size) / 255
+    return View(layers[:3], layers[3], windowed(camera, box, *size))

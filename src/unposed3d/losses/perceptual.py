@@ -1,0 +1,48 @@
+"""LPIPS with a VGG-16 trunk (Zhang et al., 2018)."""
+
+from __future__ import annotations
+
+from importlib.metadata import PackageNotFoundError, distribution
+
+import torch
+from torch import Tensor, nn
+
+from unposed3d.runtime.errors import ModelError, brief_reason
+
+TRUNK = "hf-hub:timm/vgg16.tv_in1k"
+STAGE_ENDS = (4, 9, 16, 23, 30)  # one past the last ReLU at each resolution
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class Lpips(nn.Module):
+    """The distance [B] between images [B, 3, H, W]. Fewer than five `stages` give a cheaper, more local one."""
+
+    def __init__(self, stages: int = len(STAGE_ENDS)) -> None:
+        super().__init__()
+        import timm
+
+        try:
+            linear = torch.load(str(distribution("lpips").locate_file("lpips/weights/v0.1/vgg.pth")), "cpu")
+            layers = timm.create_model(TRUNK, pretrained=True).get_submodule("features")
+        except PackageNotFoundError as error:
+            raise ModelError("LPIPS needs the `train` extra: pip install '.[train]'") from error
+        except (OSError, RuntimeError) as error:
+            raise ModelError(f"can't load the model {TRUNK} ({brief_reason(error)})") from error
+        spans = zip((0, *STAGE_ENDS), STAGE_ENDS[:stages], strict=False)
+        self.stages = nn.ModuleList(nn.Sequential(*list(layers.children())[start:end]) for start, end in spans)
+        self.weights = nn.ParameterList(linear[f"lin{stage}.model.1.weight"].flatten() for stage in range(stages))
+        self.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def features(self, images: Tensor) -> list[Tensor]:
+        """Each stage's unit-length features [B, h, w, C]."""
+        mean, std = (images.new_tensor(values).view(3, 1, 1) for values in (IMAGENET_MEAN, IMAGENET_STD))
+        hidden, maps = ((images - mean) / std).contiguous(memory_format=torch.channels_last), []
+        for stage in self.stages:
+            hidden = stage(hidden)
+            features = hidden.permute(0, 2, 3, 1)
+            maps.append(features * (features.square().sum(-1, keepdim=True) + 1e-10).rsqrt())
+        return maps
+
+    def forward(self, first: Tensor, second: Tensor) -> Tensor:
+        pairs = zip(self.features(first), self.features(second), self.weights, strict=True)
+        return torch.stack([((a - b).square() @ weight).float().mean((1, 2)) for a, b, weight in pairs]).sum(0)

@@ -1,0 +1,1 @@
+"""Training the network and the painter on posed cars."""
