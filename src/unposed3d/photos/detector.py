@@ -1,0 +1,94 @@
+"""Finding vehicles' boxes with DETR."""
+
+import functools
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+from torchvision.ops import box_convert, nms
+
+from unposed3d.photos.photo import Photo
+from unposed3d.photos.pixels import normalize, resize
+from unposed3d.photos.regions import MIN_SIDE, Box, clip_box
+from unposed3d.runtime.errors import ModelError
+from unposed3d.runtime.precision import fast_dtype
+
+VEHICLE_LABELS = ("car", "truck", "bus")
+# Input sizes, as the side of a square of equal area. The second is a closer look, when the first finds nothing.
+INPUT_SIDES = (416, 800)
+STRIDE = 32
+MIN_CONFIDENCE = 0.7
+DUPLICATE_IOU = 0.7
+OFF_CENTRE_PENALTY = 0.7  # the prominence a vehicle loses half a frame from the centre
+BATCH_NORM_EPSILON = 1e-5
+
+
+@dataclass(frozen=True)
+class Detection:
+    box: Box
+    prominence: float  # its share of the frame, lowered for doubt and for distance from the centre
+
+
+def detect_vehicles(photo: Photo, model: str) -> list[Detection]:
+    """The vehicles in a photo, the most prominent first."""
+    network = _load(model)
+    for side in INPUT_SIDES:
+        if detections := _detect(network, photo, side):
+            return sorted(detections, key=lambda detection: -detection.prominence)
+    return []
+
+
+@torch.no_grad()
+def _detect(network: Any, photo: Photo, side: int) -> list[Detection]:
+    scale = side / math.sqrt(photo.width * photo.height)
+    height, width = (max(round(n * scale / STRIDE), 1) * STRIDE for n in (photo.height, photo.width))
+    image = normalize(resize(photo.pixels, height, width))
+    output = network(image.to(fast_dtype(), memory_format=torch.channels_last))
+
+    confidence = output.logits[0].float().softmax(-1)[:, _vehicle_classes(network)].sum(-1)  # [Q]
+    centres, sizes = output.pred_boxes[0].split(2, -1)  # [Q, 2] each, as shares of the frame
+    centrality = 1 - OFF_CENTRE_PENALTY * 2 * (centres - 0.5).norm(dim=-1).clamp_max(0.5)
+    prominence = confidence * sizes.prod(-1) * centrality
+    frame = torch.tensor([photo.width, photo.height])
+    boxes = box_convert(output.pred_boxes[0], "cxcywh", "xyxy") * frame.repeat(2)
+    return [
+        Detection(clip_box(boxes[query].tolist(), photo.width, photo.height), float(prominence[query]))
+        for query in nms(boxes, confidence, DUPLICATE_IOU)
+        if confidence[query] >= MIN_CONFIDENCE and (sizes[query] * frame).min() >= MIN_SIDE
+    ]
+
+
+def _vehicle_classes(network: Any) -> list[int]:
+    return [index for index, label in network.config.id2label.items() if label in VEHICLE_LABELS]
+
+
+@functools.cache
+def _load(model: str) -> Any:
+    from transformers import DetrForObjectDetection  # takes seconds, and given masks don't need it
+
+    from unposed3d.runtime.hub import load_pretrained
+
+    network = load_pretrained(DetrForObjectDetection, model).requires_grad_(False)
+    if not _vehicle_classes(network):
+        raise ModelError(f"the detector {model} has none of the classes {', '.join(VEHICLE_LABELS)}")
+    _fold_batch_norms(network.model.backbone)
+    network.to(fast_dtype(), memory_format=torch.channels_last)
+    # bfloat16 would round boxes to 1/256 of the frame.
+    network.bbox_predictor.float().register_forward_pre_hook(lambda _, inputs: inputs[0].float())
+    return network
+
+
+def _fold_batch_norms(backbone: nn.Module) -> None:
+    """Merge each frozen batch norm into the convolution before it, which saves passes over memory."""
+    for parent in list(backbone.modules()):
+        children: list[tuple[str, Any]] = list(parent.named_children())
+        for (_, conv), (name, norm) in itertools.pairwise(children):
+            if isinstance(conv, nn.Conv2d) and hasattr(norm, "running_var"):
+                statistics = norm.running_mean, norm.running_var, BATCH_NORM_EPSILON
+                conv.weight, conv.bias = nn.utils.fuse_conv_bn_weights(
+                    conv.weight, conv.bias, *statistics, norm.weight, norm.bias
+                )
+                setattr(parent, name, nn.Identity())

@@ -1,0 +1,68 @@
+"""From a vehicle's box to its mask, with SAM 2."""
+
+import functools
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from unposed3d.photos.outline import keep_solid_body, snap_to_edges
+from unposed3d.photos.photo import Photo
+from unposed3d.photos.pixels import normalize, resize
+from unposed3d.photos.regions import Box, clip_box
+from unposed3d.runtime.precision import fast_dtype
+
+INPUT_SIDE = 512  # the car's crop is stretched to this square, which spends no pixels on sky or road
+FEATURE_STRIDES = (4, 8, 16)
+CROP_MARGIN = 0.1  # of the box, on each side
+LOGIT_THRESHOLD = -0.25  # at 0, outlines lie about 0.3 px inside the true ones
+
+
+@torch.no_grad()
+def segment_vehicle(photo: Photo, box: Box, model: str) -> Tensor:
+    """The bool mask [H, W] of the object in `box`. It may be empty."""
+    corners = torch.tensor(box).view(2, 2)
+    margin = CROP_MARGIN * (corners - corners.flip(0))
+    x0, y0, x1, y1 = clip_box((corners + margin).flatten().tolist(), photo.width, photo.height)
+    image = resize(photo.pixels[:, y0:y1, x0:x1], INPUT_SIDE, INPUT_SIDE)
+    prompt = (corners - torch.tensor([x0, y0])) / torch.tensor([x1 - x0, y1 - y0]) * INPUT_SIDE
+
+    logits = _predict_logits(_load(model), image, prompt)
+    coverage = keep_solid_body(snap_to_edges((logits - LOGIT_THRESHOLD).sigmoid(), image))
+
+    mask = torch.zeros(photo.height, photo.width, dtype=torch.bool)
+    shrinking = min(y1 - y0, x1 - x0) < INPUT_SIDE
+    coverage = F.interpolate(coverage, (y1 - y0, x1 - x0), mode="bilinear", antialias=shrinking)
+    mask[y0:y1, x0:x1] = coverage[0, 0] > 0.5
+    return mask
+
+
+def _predict_logits(network: Any, image: Tensor, prompt: Tensor) -> Tensor:
+    """Mask logits [1, 1, S, S] for an image [1, 3, S, S] and a box in its pixels."""
+    embeddings = network.get_image_embeddings(normalize(image).to(fast_dtype()))
+    decode = functools.partial(
+        network,
+        image_embeddings=[level.float() for level in embeddings],
+        input_boxes=prompt.view(1, 1, 4),
+        multimask_output=False,
+    )
+    draft = decode().pred_masks[0]
+    logits = decode(input_masks=draft).pred_masks[0]  # SAM improves on its own first answer
+    return F.interpolate(logits, image.shape[-2:], mode="bilinear")
+
+
+@functools.cache
+def _load(model: str) -> Any:
+    from transformers import Sam2Config, Sam2Model  # takes seconds, and given masks don't need it
+
+    from unposed3d.runtime.hub import load_pretrained
+
+    config = load_pretrained(Sam2Config, model)
+    config.prompt_encoder_config.image_size = INPUT_SIDE
+    config.vision_config.backbone_feature_sizes = [[INPUT_SIDE // stride] * 2 for stride in FEATURE_STRIDES]
+    network = load_pretrained(Sam2Model, model, config=config)
+    # Only what computes image embeddings; the light decoder stays in float32, for exact prompts.
+    for part in (network.vision_encoder, network.mask_decoder.conv_s0, network.mask_decoder.conv_s1):
+        part.to(fast_dtype())
+    return network

@@ -1,0 +1,94 @@
+"""Reading and writing video files."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+from av.video.reformatter import Colorspace
+from numpy.typing import NDArray
+from PIL import Image
+
+from unposed3d.runtime.errors import InputError, brief_reason
+from unposed3d.runtime.files import PathLike, atomic_file
+
+VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".mts", ".m2ts"})
+CONTAINERS = "mov,matroska,avi,mpegts"  # no playlists, which name other files and addresses
+H264_OPTIONS = {"crf": "17", "colorspace": "bt709", "color_primaries": "bt709", "color_trc": "bt709"}
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A decoded frame, kept in the codec's compact layout until its pixels are needed."""
+
+    index: int
+    picture: av.VideoFrame
+    pixel_aspect: float
+
+    def upright_rgb(self) -> NDArray[np.uint8]:
+        """[H, W, 3], as a player shows it."""
+        width = round(self.picture.width * self.pixel_aspect)
+        rgb = av.video.reformatter.VideoReformatter().reformat(self.picture, width=width, format="rgb24")
+        return np.rot90(np.asarray(rgb.to_ndarray(), np.uint8), round(self.picture.rotation / 90))
+
+
+def read_frames(path: Path) -> Iterator[Frame]:
+    """A clip's frames, one at a time."""
+    try:
+        with av.open(path.resolve(), container_options={"format_whitelist": CONTAINERS}) as container:
+            if not container.streams.video:
+                raise InputError(f"can't read {path.name}: it holds no video")
+            stream = container.streams.video[0]
+            stream.thread_type = "AUTO"
+            pixel_aspect = float(stream.sample_aspect_ratio or 1)
+            for index, picture in enumerate(container.decode(stream)):
+                yield Frame(index, picture, pixel_aspect)
+    except OSError as error:
+        raise InputError(f"can't read {path.name}: {brief_reason(error)}") from error
+    except av.FFmpegError as error:
+        raise InputError(f"can't read {path.name}: it is damaged or not a supported kind of video") from error
+
+
+def write_video(path: PathLike, frames: Iterable[NDArray[np.uint8]], fps: float) -> None:
+    """Write RGB frames [H, W, 3] as an H.264 .mp4 or a looping .gif, by the path's suffix."""
+    write = {".mp4": _write_mp4, ".gif": _write_gif}.get(Path(path).suffix.lower())
+    if write is None:
+        raise InputError(f"can't write {path}: a video's name must end in .mp4 or .gif")
+    if not 0 < fps < math.inf:
+        raise InputError(f"the frame rate must be positive, not {fps}")
+    with atomic_file(path) as draft:
+        write(draft, _checked(iter(frames)), fps)
+
+
+def _checked(frames: Iterator[NDArray[np.uint8]]) -> Iterator[NDArray[np.uint8]]:
+    first = next(frames, None)
+    if first is None:
+        raise InputError("a video needs at least one frame")
+    for frame in itertools.chain([first], frames):
+        if frame.dtype != np.uint8 or frame.shape != (*first.shape[:2], 3):
+            raise InputError("a video's frames must be uint8 arrays [H, W, 3] of one size")
+        yield frame
+
+
+def _write_mp4(path: Path, frames: Iterator[NDArray[np.uint8]], fps: float) -> None:
+    first = next(frames)
+    height, width, _ = first.shape
+    padding = (0, height % 2), (0, width % 2), (0, 0)  # the layout that all players read needs even sides
+    with av.open(path, "w", format="mp4", container_options={"movflags": "+faststart"}) as container:
+        stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1001), H264_OPTIONS)
+        stream.height, stream.width, stream.pix_fmt = height + height % 2, width + width % 2, "yuv420p"
+        for frame in itertools.chain([first], frames):
+            picture = av.VideoFrame.from_ndarray(np.pad(frame, padding, "edge"), format="rgb24")
+            container.mux(stream.encode(picture.reformat(format="yuv420p", dst_colorspace=Colorspace.ITU709)))
+        container.mux(stream.encode())
+
+
+def _write_gif(path: Path, frames: Iterator[NDArray[np.uint8]], fps: float) -> None:
+    images = map(Image.fromarray, frames)
+    next(images).save(
+        path, "GIF", save_all=True, append_images=images, duration=round(1000 / fps, -1), loop=0
+    )
