@@ -83,21 +83,33 @@ def _footprints(splats: Splats, cameras: Cameras) -> Tensor:
 
 
 def _covariances(splats: Splats) -> Tensor:
-    """The distinct entries [..., 6, N] of each splat's covariance in the world."""
-    w, x, y, z = splats.wxyz.mT.contiguous().unbind(-2)
-    ww, xx, yy, zz = w * w, x * x, y * y, z * z
-    x2, y2, z2 = x + x, y + y, z + z
-    xy, xz, yz, wx, wy, wz = x2 * y, x2 * z, y2 * z, w * x2, w * y2, w * z2
-    plus, minus, ww_xx, yy_zz = ww - xx, yy - zz, ww + xx, yy + zz
-    rotation = [  # times the quaternion's squared length, which the scales then divide out
-        (ww_xx - yy_zz, xy - wz, xz + wy),
-        (xy + wz, plus + minus, yz - wx),
-        (xz - wy, yz + wx, plus - minus),
+    """The distinct entries [..., 6, N] of each splat's covariance in the world.
+
+    The outer products of a splat's three axes sum to the identity, so the third axis is never needed.
+    """
+    axes = _first_two_axes(splats.wxyz)
+    scales = splats.scales.mT.contiguous()
+    *variances, last = (scales * scales).unbind(-2)
+    excesses = [variance - last for variance in variances]
+    weighted = [[excess * part for part in axis] for excess, axis in zip(excesses, axes, strict=True)]
+    entries = []
+    for row, column in zip(ROWS, COLUMNS, strict=True):
+        a, b = weighted[0][row], axes[0][column]
+        first = last.addcmul(a, b) if row == column else a * b
+        entries.append(first.addcmul(weighted[1][row], axes[1][column]))
+    return torch.stack(entries, -2)
+
+
+def _first_two_axes(wxyz: Tensor) -> list[list[Tensor]]:
+    """The first two columns, as planes, of the rotations of quaternions [..., N, 4] of any length."""
+    w, x, y, z = wxyz.mT.contiguous().unbind(-2)
+    scale = 2 / (w * w).addcmul(x, x).addcmul(y, y).addcmul(z, z).clamp_min(TINY)
+    xs, ys, zs = x * scale, y * scale, z * scale
+    xy, rest = x * ys, 1 - z * zs
+    return [
+        [_minus(rest, y, ys), xy.addcmul(w, zs), _minus(x * zs, w, ys)],
+        [_minus(xy, w, zs), _minus(rest, x, xs), (y * zs).addcmul(w, xs)],
     ]
-    scales = (splats.scales.mT.contiguous() / (ww_xx + yy_zz).clamp_min(TINY).unsqueeze(-2)).unbind(-2)
-    axes = [[entry * scale for entry, scale in zip(row, scales, strict=True)] for row in rotation]
-    pairs = [(axes[row], axes[column]) for row, column in zip(ROWS, COLUMNS, strict=True)]
-    return torch.stack([(a[0] * b[0]).addcmul(a[1], b[1]).addcmul(a[2], b[2]) for a, b in pairs], -2)
 
 
 def _congruence(matrix: Tensor) -> Tensor:

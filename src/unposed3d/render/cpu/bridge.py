@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,21 +10,14 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from unposed3d.render.conventions import FOOTPRINT_SIZE
-from unposed3d.render.cpu import kernels
-from unposed3d.render.cpu.kernels import Array
+from unposed3d.render.conventions import FOOTPRINT_SIZE, MIN_ALPHA, OPACITY
+from unposed3d.render.cpu import blending, sorting
+from unposed3d.render.cpu.blending import CHANNELS, LAYERS
+from unposed3d.render.cpu.lanes import BLOCK
+from unposed3d.render.cpu.layout import BAND, RECORD_SIZE, Array, DrawOrder
 from unposed3d.render.cpu.threads import share_out
 
-
-@dataclass(frozen=True)
-class DrawOrder:
-    """Which splats each band of each view draws, front to back."""
-
-    width: int
-    height: int
-    boxes: Array  # [V, N, 4], the blocks that each splat covers
-    starts: Array  # [V * bands + 1], each band's place in `entries`
-    entries: Array  # [E], indices of splats
+MAX_SIDE = BLOCK * np.iinfo(np.uint16).max  # pixels
 
 
 def _as_array(tensor: Tensor, trailing: int) -> Array:
@@ -34,52 +26,59 @@ def _as_array(tensor: Tensor, trailing: int) -> Array:
     return tensor.detach().reshape(views, *tensor.shape[-trailing:]).contiguous().cpu().numpy()
 
 
+def _empty(*shape: int) -> Tensor:
+    """Unlike NumPy's, PyTorch's memory starts on a cache line."""
+    return torch.empty(shape, dtype=torch.float32, device="cpu")
+
+
 def sort_splats(footprints: Tensor, width: int, height: int) -> DrawOrder:
     """Cull, bin and depth-sort footprints [..., 7, N]."""
-    planes = _as_array(footprints, 2)
+    if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE):
+        raise ValueError(f"An image's sides must be from 1 to {MAX_SIDE} pixels, not {width} x {height}.")
+    planes = _as_array(footprints.float(), 2)
     views, _, count = planes.shape
-    boxes = np.empty((views, count, 4), np.int32)
-    share_out(kernels.find_boxes, count, planes, width, height, boxes)
-    starts, entries = kernels.bin_splats(boxes, math.ceil(height / kernels.BAND))
-    share_out(kernels.sort_bands, len(starts) - 1, planes, starts, entries)
-    return DrawOrder(width, height, boxes, starts, entries)
+    # The squared Mahalanobis distance at which alpha falls to MIN_ALPHA.
+    levels = 2 * np.log(np.maximum(planes[:, OPACITY] / MIN_ALPHA, 1))
+    records, boxes = _empty(views, count, RECORD_SIZE).numpy(), np.empty((views, count, 4), np.uint16)
+    chunks = math.ceil(count / sorting.CHUNK)
+    share_out(sorting.find_boxes, chunks, planes, levels, width, height, records, boxes)
+    starts, entries = sorting.bin_splats(boxes, math.ceil(height / BAND))
+    share_out(sorting.sort_bands, len(starts) - 1, planes, starts, entries)
+    return DrawOrder(width, height, records, boxes, starts, entries)
 
 
 def blend(footprints: Tensor, colors: Tensor, order: DrawOrder) -> tuple[Tensor, Tensor, Tensor]:
     """Colour [..., 3, H, W] and depth [..., H, W], both times alpha, and transmittance [..., H, W]."""
-    color, depth, transmittance = _Blend.apply(footprints, colors, order).split([3, 1, 1], -3)
+    if (math.prod(footprints.shape[:-2]), footprints.shape[-1]) != order.records.shape[:2]:
+        raise ValueError("These footprints are not the ones that were sorted.")
+    layers = _Blend.apply(footprints, colors, order)[..., : order.height, : order.width]
+    color, depth, transmittance = layers.split([CHANNELS, 1, 1], -3)
     return color, depth.squeeze(-3), transmittance.squeeze(-3)
 
 
-def _run(kernel: Any, footprints: Tensor, colors: Tensor, order: DrawOrder, *rest: object) -> None:
-    splats = _as_array(footprints, 2), _as_array(colors, 2)
-    share_out(kernel, len(order.starts) - 1, *splats, order.boxes, order.starts, order.entries, *rest)
-
-
 class _Blend(torch.autograd.Function):
+    """The kernels read footprints from `order`; the tensor is here to take their gradient."""
+
     @staticmethod
     def forward(ctx: Any, footprints: Tensor, colors: Tensor, order: DrawOrder) -> Tensor:
-        shape = (*footprints.shape[:-2], kernels.LAYERS, order.height, order.width)
-        layers = torch.empty(shape, dtype=torch.float32, device="cpu")
-        _run(kernels.blend_forward, footprints, colors, order, _as_array(layers, 3))
-        layers = layers.to(footprints.device)
-        ctx.save_for_backward(footprints, colors, layers)
+        padded_size = (math.ceil(side / BLOCK) * BLOCK for side in (order.height, order.width))
+        layers = _empty(*footprints.shape[:-2], LAYERS, *padded_size)
+        share_out(
+            blending.blend_forward, len(order.starts) - 1, order, _as_array(colors, 2), _as_array(layers, 3)
+        )
+        ctx.save_for_backward(colors, layers)
         ctx.order = order
-        return layers
+        return layers.to(footprints.device)
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
-        footprints, colors, layers = ctx.saved_tensors
-        order, colors_only = ctx.order, not ctx.needs_input_grad[0]
-        remainder = (gradient * layers).sum(-3, keepdim=True)
-        upstream = _as_array(torch.cat([gradient[..., : kernels.REMAINDER, :, :], remainder], -3), 3)
-        gradients = np.zeros((len(order.entries), kernels.ENTRY_GRADIENTS), np.float32)
-        _run(kernels.blend_backward, footprints, colors, order, upstream, colors_only, gradients)
-        shape = (*footprints.shape[:-2], kernels.ENTRY_GRADIENTS, footprints.shape[-1])
-        sums = torch.zeros(shape, dtype=torch.float32, device="cpu")
-        share_out(
-            kernels.sum_entries, len(upstream), order.starts, order.entries, gradients, _as_array(sums, 2)
-        )
-        sums = sums.to(footprints.device)
-        return sums[..., :FOOTPRINT_SIZE, :], sums[..., FOOTPRINT_SIZE:, :].mT, None
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, Tensor, None]:
+        (colors, layers), order, needs_footprints = ctx.saved_tensors, ctx.order, ctx.needs_input_grad[0]
+        fields = CHANNELS + (FOOTPRINT_SIZE if needs_footprints else 0)
+        gradients = _empty(len(order.entries), fields).numpy()
+        inputs = _as_array(colors, 2), _as_array(layers, 3), _as_array(upstream, 3)
+        share_out(blending.blend_backward, len(order.starts) - 1, order, *inputs, gradients)
+        sums = _empty(*colors.shape[:-2], fields, colors.shape[-2])
+        share_out(blending.sum_entries, len(order.records), order, gradients, _as_array(sums, 2))
+        d_colors, d_footprints = sums.to(upstream.device).tensor_split([CHANNELS], -2)
+        return d_footprints if needs_footprints else None, d_colors.mT.contiguous(), None

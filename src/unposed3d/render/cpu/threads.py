@@ -9,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
+SHARES_PER_THREAD = 4  # so that a thread on a busy core holds the others up less
+
 
 @functools.cache
 def _pool(process_id: int) -> ThreadPoolExecutor:
@@ -17,9 +19,20 @@ def _pool(process_id: int) -> ThreadPoolExecutor:
 
 
 def share_out(kernel: Callable[..., None], jobs: int, *arguments: object) -> None:
-    """Call `kernel(first, step, *arguments)` on each thread, which does every step-th job from `first`."""
-    step = max(1, min(torch.get_num_threads(), jobs))
-    others = [_pool(os.getpid()).submit(kernel, first, step, *arguments) for first in range(1, step)]
-    kernel(0, step, *arguments)
-    for other in others:
-        other.result()
+    """Call `kernel(first, step, *arguments)`, which does every step-th job, for each first job below step."""
+    threads = min(torch.get_num_threads(), jobs)
+    if threads <= 1:
+        kernel(0, 1, *arguments)
+        return
+    step = min(threads * SHARES_PER_THREAD, jobs)
+    unclaimed = iter(range(step))
+
+    def work() -> None:
+        for first in unclaimed:
+            kernel(first, step, *arguments)
+
+    helpers = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
