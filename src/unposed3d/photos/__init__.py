@@ -4,7 +4,7 @@ from unposed3d.photos.finder import CarFinder
 from unposed3d.photos.gather import MAX_PHOTOS, gather_sightings
 from unposed3d.photos.images import ImageSource
 from unposed3d.photos.photo import Photo, load_photo
-from unposed3d.photos.regions import Box, load_mask, mask_box
+from unposed3d.photos.regions import Box, load_mask
 from unposed3d.photos.sighting import Sighting
 
 __all__ = [
@@ -17,5 +17,4 @@ __all__ = [
     "gather_sightings",
     "load_mask",
     "load_photo",
-    "mask_box",
 ]

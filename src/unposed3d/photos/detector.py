@@ -17,7 +17,7 @@ from unposed3d.runtime.errors import ModelError
 from unposed3d.runtime.precision import fast_dtype
 
 VEHICLE_LABELS = ("car", "truck", "bus")
-# Input sizes, as the side of a square of equal area. The second is a closer look, when the first finds nothing.
+# Input sizes, as the side of a square of equal area. The second is tried if the first finds nothing.
 INPUT_SIDES = (416, 800)
 STRIDE = 32
 MIN_CONFIDENCE = 0.7

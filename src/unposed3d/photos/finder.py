@@ -8,7 +8,7 @@ from torch import Tensor
 from unposed3d.photos.detector import Detection, detect_vehicles
 from unposed3d.photos.images import ImageSource
 from unposed3d.photos.photo import Photo
-from unposed3d.photos.regions import checked_box, is_large_enough, load_mask, mask_box
+from unposed3d.photos.regions import checked_box, is_large_enough, load_mask, tight_box
 from unposed3d.photos.segmenter import segment_vehicle
 from unposed3d.photos.sighting import Sighting
 from unposed3d.runtime.errors import NoVehicleError
@@ -56,7 +56,7 @@ class CarFinder:
 
 
 def _sighting(photo: Photo, mask: Tensor, *warnings: str) -> Sighting:
-    sighting = Sighting(photo, mask, mask_box(mask))
+    sighting = Sighting(photo, mask, tight_box(mask))
     x0, y0, x1, y1 = sighting.box
     if sighting.frame_contact > CUT_OFF_CONTACT:
         warnings += ("the car is cut off by the frame",)

@@ -1,5 +1,6 @@
 """Thinning a clip to sharp frames, evenly spread over its motion, in one pass and bounded memory."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ MAX_KEYFRAMES = 48  # a clip with enough motion gives between half of this and a
 SHARPNESS_SIDE = 480  # pixels
 MOTION_SIDE = 32  # pixels; so coarse that blur and sensor noise don't count as motion
 MOTION_STEP = 0.1  # mean change of a frame scaled to unit contrast
+RECENT_STEPS = 8
 
 
 @dataclass(frozen=True)
@@ -43,19 +45,19 @@ def _sharpest_per_stretch(keyframes: list[Keyframe], stretch: int) -> list[Keyfr
 
 
 def _measure(frames: Iterable[Frame]) -> Iterator[Keyframe]:
-    """Motion is measured from the last step, not the last frame, so that trembling doesn't add up."""
+    """A step of motion is a view unlike every recent one, so that swaying and refocusing don't add up."""
     reformatter = VideoReformatter()
-    progress, anchor = 0, None
+    recent: deque[NDArray[np.float32]] = deque(maxlen=RECENT_STEPS)
+    progress = -1
     for frame in frames:
         small = reformatter.reformat(
             frame.picture, SHARPNESS_SIDE, SHARPNESS_SIDE, "gray", interpolation="AREA"
         )
         grey = small.to_ndarray().astype(np.float32)
         layout = _layout(grey)
-        if anchor is None:
-            anchor = layout
-        elif np.abs(layout - anchor).mean() > MOTION_STEP:
-            progress, anchor = progress + 1, layout
+        if all(np.abs(layout - earlier).mean() > MOTION_STEP for earlier in recent):
+            recent.append(layout)
+            progress += 1
         yield Keyframe(frame, _sharpness(grey), progress)
 
 

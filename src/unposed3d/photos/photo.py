@@ -61,9 +61,9 @@ def _exif_focal(image: Image.Image) -> float | None:
     shortest, longest = PLAUSIBLE_FOCAL_MM
     if not isinstance(millimetres, int) or not shortest <= millimetres <= longest:
         return None
-    width, height = tags.get(ExifTags.Base.ExifImageWidth), tags.get(ExifTags.Base.ExifImageHeight)
-    size_is_recorded = isinstance(width, int) and isinstance(height, int) and min(width, height) > 0
-    if size_is_recorded and abs(_aspect(width, height) / _aspect(*image.size) - 1) > ASPECT_TOLERANCE:
+    recorded = [tags.get(tag, 0) for tag in (ExifTags.Base.ExifImageWidth, ExifTags.Base.ExifImageHeight)]
+    size_is_recorded = all(isinstance(side, int) and side > 0 for side in recorded)
+    if size_is_recorded and abs(_aspect(*recorded) / _aspect(*image.size) - 1) > ASPECT_TOLERANCE:
         return None
     return millimetres * math.hypot(*image.size) / FULL_FRAME_DIAGONAL_MM
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from unposed3d.geometry.images import mask_box
 from unposed3d.photos.images import ImageSource, file_name, open_image
 from unposed3d.photos.photo import Photo
 from unposed3d.runtime.errors import InputError
@@ -16,14 +17,14 @@ Box = tuple[int, int, int, int]  # x0, y0, x1, y1; x1 and y1 are past the last p
 MIN_SIDE = 8  # pixels
 
 
-def mask_box(mask: Tensor) -> Box:
+def tight_box(mask: Tensor) -> Box:
     """The tight box of a bool mask [H, W] that isn't empty."""
-    columns, rows = (np.flatnonzero(mask.numpy().any(axis)) for axis in (0, 1))
-    return int(columns[0]), int(rows[0]), int(columns[-1]) + 1, int(rows[-1]) + 1
+    x0, y0, x1, y1 = mask_box(mask).int().tolist()
+    return x0, y0, x1, y1
 
 
 def is_large_enough(mask: Tensor) -> bool:
-    return bool(mask.numpy().any()) and _shorter_side(mask_box(mask)) >= MIN_SIDE
+    return bool(mask.numpy().any()) and _shorter_side(tight_box(mask)) >= MIN_SIDE
 
 
 def clip_box(box: Sequence[float], width: int, height: int) -> Box:
@@ -49,7 +50,7 @@ def checked_box(box: Sequence[float], photo: Photo) -> Box:
         raise InputError(f"{subject} must be x0, y0, x1, y1 with x0 < x1 and y0 < y1")
     if _shorter_side(clipped) < MIN_SIDE:
         raise InputError(
-            f"{subject} must cover at least {MIN_SIDE} pixels each way of the {photo.width}x{photo.height} photo"
+            f"{subject} must cover {MIN_SIDE}x{MIN_SIDE} pixels of the {photo.width}x{photo.height} photo"
         )
     return clipped
 

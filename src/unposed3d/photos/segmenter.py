@@ -65,4 +65,6 @@ def _load(model: str) -> Any:
     # Only what computes image embeddings; the light decoder stays in float32, for exact prompts.
     for part in (network.vision_encoder, network.mask_decoder.conv_s0, network.mask_decoder.conv_s1):
         part.to(fast_dtype())
+    positions = network.vision_encoder.neck.position_encoding
+    positions.forward = functools.cache(positions.forward)  # depends only on sizes, which never change
     return network

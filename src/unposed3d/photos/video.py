@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
-from av.video.reformatter import Colorspace
+from av.video.reformatter import Colorspace, VideoReformatter
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -32,7 +33,7 @@ class Frame:
     def upright_rgb(self) -> NDArray[np.uint8]:
         """[H, W, 3], as a player shows it."""
         width = round(self.picture.width * self.pixel_aspect)
-        rgb = av.video.reformatter.VideoReformatter().reformat(self.picture, width=width, format="rgb24")
+        rgb = VideoReformatter().reformat(self.picture, width=width, format="rgb24")
         return np.rot90(np.asarray(rgb.to_ndarray(), np.uint8), round(self.picture.rotation / 90))
 
 
@@ -45,12 +46,19 @@ def read_frames(path: Path) -> Iterator[Frame]:
             stream = container.streams.video[0]
             stream.thread_type = "AUTO"
             pixel_aspect = float(stream.sample_aspect_ratio or 1)
-            for index, picture in enumerate(container.decode(stream)):
+            for index, picture in enumerate(_decode(container.demux(stream), path.name)):
                 yield Frame(index, picture, pixel_aspect)
     except OSError as error:
         raise InputError(f"can't read {path.name}: {brief_reason(error)}") from error
     except av.FFmpegError as error:
         raise InputError(f"can't read {path.name}: it is damaged or not a supported kind of video") from error
+
+
+def _decode(packets: Iterable[Any], name: str) -> Iterator[av.VideoFrame]:
+    for packet in packets:
+        if packet.is_corrupt:  # the decoder would just end the clip early
+            raise InputError(f"can't read {name}: it is damaged or cut off")
+        yield from packet.decode()
 
 
 def write_video(path: PathLike, frames: Iterable[NDArray[np.uint8]], fps: float) -> None:
