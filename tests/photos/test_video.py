@@ -1,0 +1,135 @@
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import ndimage
+
+from unposed3d.photos import CarFinder, gather_sightings, load_photo, walkaround
+from unposed3d.photos.detector import Detection
+from unposed3d.photos.keyframes import MAX_KEYFRAMES, pick_keyframes
+from unposed3d.photos.tracking import Candidate, describe, follow_main_vehicle
+from unposed3d.photos.video import Frame, read_frames, write_video
+from unposed3d.runtime.errors import InputError, NoVehicleError
+
+COLOURS = [(200, 30, 30), (30, 200, 30), (30, 30, 200)]
+FLAT_FRAMES = [np.full((33, 47, 3), colour, np.uint8) for colour in COLOURS]
+
+
+def write_phone_clip(path: Path, frames: list[np.ndarray]) -> None:
+    """HEVC, stored on its side with a note to turn it clockwise."""
+    with av.open(path, "w") as container:
+        options = {"preset": "ultrafast", "crf": "18", "x265-params": "log-level=none"}
+        stream = container.add_stream("libx265", 30, options)
+        stream.width, stream.height = frames[0].shape[:2]
+        stream.set_display_rotation(-90)
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.rot90(frame).copy(), format="rgb24")))
+        container.mux(stream.encode())
+
+
+def panning(positions: Iterable[int]) -> Iterator[Frame]:
+    """Views of a long wall. Only every third frame is sharp."""
+    wall = np.random.default_rng(0).integers(0, 255, (8, 200), np.uint8).repeat(8, 0).repeat(8, 1)
+    for index, x in enumerate(positions):
+        grey = ndimage.gaussian_filter(wall[:, x : x + 64], 2 if index % 3 else 0)
+        yield Frame(index, av.VideoFrame.from_ndarray(grey, format="gray"), 1)
+
+
+def car(colour: tuple, x: int, prominence: float) -> Candidate:
+    photo = load_photo(np.full((20, 400, 3), colour, np.uint8))
+    return describe(photo, Detection((x, 0, x + 100, 20), prominence))
+
+
+def test_mp4_keeps_colours_and_pads_odd_sizes(tmp_path: Path) -> None:
+    write_video(tmp_path / "out.mp4", iter(FLAT_FRAMES), 29.97)
+    frames = np.stack([frame.upright_rgb() for frame in read_frames(tmp_path / "out.mp4")])
+    assert frames.shape == (3, 34, 48, 3)
+    np.testing.assert_allclose(frames.mean((1, 2)), COLOURS, atol=4)
+
+
+def test_gif_loops_at_the_rate(tmp_path: Path) -> None:
+    write_video(tmp_path / "out.GIF", iter(FLAT_FRAMES), 20)
+    with Image.open(tmp_path / "out.GIF") as gif:
+        assert (gif.n_frames, gif.info["duration"], gif.info["loop"]) == (3, 50, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "frames", "fps"),
+    [
+        ("a.txt", FLAT_FRAMES, 9),
+        ("a.mp4", [], 9),
+        ("a.gif", FLAT_FRAMES, 0),
+        ("a.mp4", [*FLAT_FRAMES, FLAT_FRAMES[0][1:]], 9),
+    ],
+)
+def test_a_refused_video_leaves_no_file(tmp_path: Path, name: str, frames: list, fps: int) -> None:
+    with pytest.raises(InputError):
+        write_video(tmp_path / name, frames, fps)
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("share", [None, 0, 0.5], ids=["missing", "empty", "cut off"])
+def test_broken_clips_are_named(tmp_path: Path, share: float | None) -> None:
+    write_video(tmp_path / "whole.mp4", [frame.upright_rgb() for frame in panning(range(0, 900, 30))], 30)
+    whole = (tmp_path / "whole.mp4").read_bytes()
+    if share is not None:
+        (tmp_path / "clip.mp4").write_bytes(whole[: int(share * len(whole))])
+    with pytest.raises(InputError, match=r"can't read clip\.mp4"):
+        gather_sightings(tmp_path / "clip.mp4", CarFinder())
+
+
+def test_a_clip_without_a_vehicle(tmp_path: Path) -> None:
+    write_video(tmp_path / "wall.mp4", FLAT_FRAMES, 30)
+    with pytest.raises(NoVehicleError, match=r"wall\.mp4"):
+        gather_sightings(tmp_path / "wall.mp4", CarFinder())
+
+
+def test_keyframes_are_sharp_and_spread_by_motion_in_bounded_memory() -> None:
+    positions = [*range(0, 400, 4), *[400] * 200, *range(400, 800, 4)]
+    alive = weakref.WeakValueDictionary()
+
+    def watched() -> Iterator[Frame]:
+        for frame in panning(positions):
+            alive[frame.index] = frame
+            assert len(alive) <= MAX_KEYFRAMES + 3
+            yield frame
+
+    picked = [keyframe.frame.index for keyframe in pick_keyframes(watched())]
+    assert all(index % 3 == 0 for index in picked)
+    assert sum(positions[index] == 400 for index in picked) <= 2
+    assert np.diff([0, *(positions[index] for index in picked), 800]).max() < 70
+
+
+def test_tracking_ignores_a_larger_passer_by_and_a_twin() -> None:
+    ours, twin, passer_by = car(COLOURS[0], 100, 0.3), car(COLOURS[0], 290, 0.1), car(COLOURS[2], 110, 0.5)
+    frames = [[passer_by, ours], [ours, twin], [twin], [passer_by], [ours, twin], [ours], [], [ours]]
+    assert follow_main_vehicle(frames) == dict.fromkeys([0, 1, 4, 5, 7], ours.detection)
+
+
+def test_a_portrait_hevc_walk_around(
+    studio: Callable, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setattr(walkaround, "VIEW_COUNT", 3)
+    parked = np.pad(studio(1, 4)[::2, ::2], ((0, 160), (0, 360), (0, 0)), "edge")
+    views = [studio(0, view) for view in range(0, 16, 2)]
+    views[3] = np.full_like(views[3], 128)
+    sharp = [np.vstack([parked, view])[::2, ::2] for view in views]
+    blurred = [ndimage.uniform_filter1d(frame, 5, axis=1) for frame in sharp]
+    write_phone_clip(
+        tmp_path / "walk.mov", [frame for pair in zip(blurred, sharp, strict=True) for frame in pair]
+    )
+
+    sightings = gather_sightings(tmp_path / "walk.mov", CarFinder())
+    indices = [int(sighting.photo.name.removeprefix("walk.mov#")) for sighting in sightings]
+    assert len(indices) == 3
+    assert indices == sorted(indices)
+    assert set(indices) <= {1, 3, 5, 9, 11, 13, 15}
+    for index, sighting in zip(indices, sightings, strict=True):
+        assert (
+            np.abs(sighting.photo.pixels.permute(1, 2, 0).numpy() - sharp[index // 2].astype(int)).mean() < 5
+        )
+        assert sighting.box[1] > len(parked) / 2
