@@ -12,7 +12,7 @@ from torch import Tensor
 
 from unposed3d.body import grid
 from unposed3d.body.shape import SHOULDER, Shape
-from unposed3d.body.surface import ARCH_GAP, WHEELS, Surface, wheel_chart
+from unposed3d.body.surface import ARCH_GAP, WHEELS, Surface, wheel_chart, wheel_reach
 from unposed3d.geometry import Splats, colors_to_sh
 
 SPREAD = 0.62  # a splat's standard deviation, in steps to its neighbours
@@ -99,7 +99,8 @@ def _wells(surface: Surface) -> list[Splats]:
     return clouds
 
 
-def _mirrored(splats: Splats) -> Splats:
+def mirrored(splats: Splats) -> Splats:
+    """The mirror image about y = 0 of splats whose colour doesn't depend on the direction."""
     return replace(splats, means=splats.means * grid.MIRROR, wxyz=splats.wxyz * MIRROR_WXYZ)
 
 
@@ -112,10 +113,10 @@ def to_splats(surface: Surface, texture: Tensor) -> Splats:
     """A splat for each texel of `texture` [2, 3, H, W], then the treads and wells, which no photo paints."""
     points = surface.points - INSET * surface.normals
     left = flat_splats(*(values[surface.exists] for values in (points, surface.across, surface.down)))
-    painted = Splats.concatenate([left, _mirrored(left)])
+    painted = Splats.concatenate([left, mirrored(left)])
     painted = replace(painted, sh=colors_to_sh(texel_values(surface, texture)))
 
-    reach = wheel_chart()[..., ::2].norm(dim=-1).repeat(2, 1)
+    reach = wheel_reach().repeat(2, 1)
     sidewall = texture[WHEELS][..., (reach > 0.82) & (reach < 0.95)].movedim(1, 0).flatten(1)
     plain = Splats.concatenate(_tyres(surface.shape, sidewall.median(1).values) + _wells(surface))
-    return Splats.concatenate([painted, plain, _mirrored(plain)])
+    return Splats.concatenate([painted, plain, mirrored(plain)])

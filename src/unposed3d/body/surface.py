@@ -20,7 +20,7 @@ from torch import Tensor
 from unposed3d.body import grid
 from unposed3d.body.shape import SHELL_ROWS, SHOULDER, Shape
 from unposed3d.body.template import FLOOR_ROWS
-from unposed3d.geometry.images import pixel_centres
+from unposed3d.geometry.images import pixel_centres, ramp
 
 ATLAS_HEIGHT, ATLAS_WIDTH = 144, 512
 WHEEL_TEXELS = 64
@@ -37,8 +37,13 @@ WING_MIRROR = (..., slice(2 * WHEEL_TEXELS, None), slice(SHELL_WIDTH, None))
 def wheel_chart(texels: int = WHEEL_TEXELS) -> Tensor:
     """Offsets from the hub [texels, texels, 3] on a wheel of radius 1, whose edge curves inwards."""
     x, z = (1 - 2 * pixel_centres(texels, texels) / texels).unbind(-1)
-    edge = ((torch.hypot(x, z) - 1) / SHOULDER + 1).clamp(0, 1)
+    edge = ramp(torch.hypot(x, z), 1 - SHOULDER, 1)
     return torch.stack([x, -SHOULDER * edge.square(), z], -1)
+
+
+def wheel_reach(texels: int = WHEEL_TEXELS) -> Tensor:
+    """Each texel's distance from the axle [texels, texels], in wheel radii."""
+    return torch.hypot(*(1 - 2 * pixel_centres(texels, texels) / texels).unbind(-1))
 
 
 def in_wheel_arch(shape: Shape, points: Tensor) -> Tensor:
@@ -74,7 +79,7 @@ class Surface:
 
         exists = torch.ones(ATLAS_HEIGHT, ATLAS_WIDTH, dtype=torch.bool)
         exists[SHELL] = ~in_wheel_arch(shape, shell)
-        exists[WHEELS] = (torch.hypot(disc[..., 0], disc[..., 2]) < 0.985).repeat(2, 1)
+        exists[WHEELS] = (wheel_reach() < 0.985).repeat(2, 1)
         return Surface(
             shape,
             points=torch.cat([shell, torch.cat(pieces)], 1),

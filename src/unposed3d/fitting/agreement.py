@@ -11,7 +11,7 @@ from unposed3d.body import grid
 from unposed3d.fitting.equations import NormalEquations, cauchy_weight
 from unposed3d.fitting.poses import CORRECTIONS, metres_per_pixel, sensitivity
 from unposed3d.geometry import Cameras
-from unposed3d.geometry.images import blur, luma, resize, sample
+from unposed3d.geometry.images import blur, luma, ramp, resize, sample
 from unposed3d.geometry.views import View
 
 STRENGTH = 0.3  # neighbouring samples are far from independent
@@ -29,7 +29,7 @@ def edge_image(view: View, scale: float) -> Tensor:
     fine, coarse = blur(layers, sigma), blur(layers, 3 * sigma)
     band = fine[0] / fine[1].clamp_min(0.05) - coarse[0] / coarse[1].clamp_min(0.05)
     band = band / (blur(band.square(), 3 * sigma) + FLAT_CONTRAST**2).sqrt()
-    return torch.stack([band, *torch.gradient(band, dim=(1, 0)), ((fine[1] - 0.9) * 10).clamp(0, 1)])
+    return torch.stack([band, *torch.gradient(band, dim=(1, 0)), ramp(fine[1], 0.9, 1)])
 
 
 def add_agreement(

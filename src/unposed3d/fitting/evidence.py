@@ -11,7 +11,7 @@ from torch import Tensor
 from unposed3d.body import Surface, grid
 from unposed3d.body.surface import ATLAS_HEIGHT, ATLAS_WIDTH
 from unposed3d.fitting.poses import metres_per_pixel
-from unposed3d.geometry.images import blur, sample
+from unposed3d.geometry.images import blur, ramp, sample
 from unposed3d.geometry.views import View
 
 DEPTH_CELL = 0.025  # metres across a cell of the depth buffer
@@ -43,7 +43,7 @@ def unproject(surface: Surface, view: View) -> Evidence:
     nearest = torch.full((1024 * 1024,), torch.inf).scatter_reduce_(0, cell, depth, "amin")[cell]
     visible = depth - nearest < DEPTH_SLACK + 1.5 * DEPTH_CELL / facing.clamp_min(0.1)
 
-    interior = ((blur(view.mask, 1.0) - 0.75) * 4).clamp(0, 1)  # the outermost pixels mix in background
+    interior = ramp(blur(view.mask, 1.0), 0.75, 1)  # the outermost pixels mix in background
     colors = torch.zeros(3, len(points)).index_copy_(1, front, sample(view.image, pixels))
     seen = facing * visible * sample(interior[None], pixels, "zeros") * min(1.0, SHARP_PIXEL / pixel) ** 0.25
     quality = torch.zeros(1, len(points)).index_copy_(1, front, seen)

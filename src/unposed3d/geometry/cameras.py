@@ -22,7 +22,7 @@ class Cameras:
     def __len__(self) -> int:
         return len(self.world_to_camera)
 
-    def __getitem__(self, index: int | slice | list[int] | Tensor | None) -> Cameras:
+    def __getitem__(self, index: int | slice | tuple[slice, ...] | list[int] | Tensor | None) -> Cameras:
         return replace(self, world_to_camera=self.world_to_camera[index], intrinsics=self.intrinsics[index])
 
     @property
@@ -83,6 +83,11 @@ class Cameras:
             world_to_camera=torch.stack([camera.world_to_camera for camera in cameras]),
             intrinsics=torch.stack([camera.intrinsics for camera in cameras]),
         )
+
+
+def azimuth_error(first: Cameras, second: Cameras) -> Tensor:
+    """Degrees, from 0 to 180."""
+    return ((torch.rad2deg(first.azimuth - second.azimuth) + 180) % 360 - 180).abs()
 
 
 def rigid_matrix(rotation: Tensor, translation: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from scipy import ndimage
 from torch import Tensor
 
 LUMA = (0.299, 0.587, 0.114)
+IMAGENET_STATISTICS = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
 def sample(image: Tensor, pixels: Tensor, padding: str = "border") -> Tensor:
@@ -38,6 +39,16 @@ def resize(layers: Tensor, width: int, height: int) -> Tensor:
 def luma(image: Tensor) -> Tensor:
     """Brightness [..., 1, H, W] of RGB [..., 3, H, W]."""
     return (image * image.new_tensor(LUMA).view(3, 1, 1)).sum(-3, keepdim=True)
+
+
+def ramp(values: Tensor, low: float, high: float) -> Tensor:
+    """0 below `low`, 1 above `high`, and linear between."""
+    return ((values - low) / (high - low)).clamp(0, 1)
+
+
+def imagenet_normalized(images: Tensor) -> Tensor:
+    mean, deviation = images.new_tensor(IMAGENET_STATISTICS).view(2, 3, 1, 1)
+    return (images - mean) / deviation
 
 
 def mask_box(mask: Tensor) -> Tensor:

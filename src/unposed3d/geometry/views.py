@@ -25,8 +25,8 @@ class View:
     def on_white(self) -> Tensor:
         return torch.lerp(torch.ones_like(self.image), self.image, self.mask)
 
-    def reframed(self, camera: Cameras) -> tuple[View, Tensor]:
-        """What `camera`, standing at the same spot, sees; and which of its pixels [H, W] this view covers."""
+    def reframed(self, camera: Cameras) -> View:
+        """What `camera`, standing at the same spot, sees of this view."""
         old = self.camera
         homography = old.intrinsics @ old.rotation @ camera.rotation.T @ camera.intrinsics.inverse()
         rays = F.pad(pixel_centres(camera.width, camera.height), (0, 1), value=1) @ homography.T
@@ -38,7 +38,7 @@ class View:
         shrunk = (size * (camera.focal / old.focal).clamp_max(1)).round().clamp_min(1).int()
         layers = resize(torch.cat([self.image, self.mask[None]]), *shrunk.tolist())
         layers = sample(layers, pixels * shrunk / size)
-        return View(layers[:3], layers[3] * covered, camera), covered
+        return View(layers[:3], layers[3] * covered, camera)
 
     def flipped(self) -> View:
         """The view of the car's mirror image."""

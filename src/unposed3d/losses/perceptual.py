@@ -7,11 +7,11 @@ from importlib.metadata import PackageNotFoundError, distribution
 import torch
 from torch import Tensor, nn
 
+from unposed3d.geometry.images import imagenet_normalized
 from unposed3d.runtime.errors import ModelError, brief_reason
 
 TRUNK = "hf-hub:timm/vgg16.tv_in1k"
 STAGE_ENDS = (4, 9, 16, 23, 30)  # one past the last ReLU at each resolution
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Lpips(nn.Module):
@@ -35,8 +35,7 @@ class Lpips(nn.Module):
 
     def features(self, images: Tensor) -> list[Tensor]:
         """Each stage's unit-length features [B, h, w, C]."""
-        mean, std = (images.new_tensor(values).view(3, 1, 1) for values in (IMAGENET_MEAN, IMAGENET_STD))
-        hidden, maps = ((images - mean) / std).contiguous(memory_format=torch.channels_last), []
+        hidden, maps = imagenet_normalized(images).contiguous(memory_format=torch.channels_last), []
         for stage in self.stages:
             hidden = stage(hidden)
             features = hidden.permute(0, 2, 3, 1)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from unposed3d.datasets import PosedCar
 from unposed3d.runtime.files import atomic_file
+from unposed3d.training.seeding import seeded
 
 Record = dict[str, Tensor]
 
@@ -19,18 +20,19 @@ Record = dict[str, Tensor]
 @dataclass(frozen=True)
 class CarCache:
     folder: Path
-
-    def path(self, car: PosedCar) -> Path:
-        return self.folder / f"{car.name}.safetensors"
-
-    def fill(self, cars: Sequence[PosedCar], compute: Callable[[PosedCar], Record], description: str) -> None:
-        """Compute the records that are missing. Several processes may share the work."""
-        for car in track(cars, description):
-            if not self.path(car).exists():
-                record = {name: tensor.contiguous() for name, tensor in compute(car).items()}
-                with atomic_file(self.path(car)) as path:
-                    save_file(record, path)
+    compute: Callable[[PosedCar], Record]
+    seed: int
 
     def __getitem__(self, car: PosedCar) -> Record:
         """The car's record, mapped from disk rather than read into memory."""
-        return load_file(self.path(car))
+        path = self.folder / f"{car.name}.safetensors"
+        if not path.exists():
+            with seeded(self.seed, self.folder.name, car.name):
+                record = {name: tensor.contiguous() for name, tensor in self.compute(car).items()}
+            with atomic_file(path) as draft:
+                save_file(record, draft)
+        return load_file(path)
+
+    def fill(self, cars: Sequence[PosedCar]) -> None:
+        for car in track(cars, f"Preparing {self.folder.name}"):
+            self[car]

@@ -1,0 +1,55 @@
+"""The sizes of the networks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    """The defaults are the bundled size."""
+
+    encoder: str = "facebook/dinov2-small"
+    """The frozen DINOv2, by name or folder."""
+    encoder_width: int = 384
+    """The width of that encoder's tokens."""
+    crop_width: int = 224
+    """Pixels across the crop that the encoder sees; a multiple of 14."""
+    crop_height: int = 140
+    """Pixels down that crop; a multiple of 14."""
+    width: int = 192
+    """The width of every trained token."""
+    heads: int = 3
+    """Attention heads."""
+    aggregator_blocks: int = 2
+    """Pairs of attention within a view and across views."""
+    geometry_blocks: int = 2
+    """Blocks that place the structure tokens."""
+    texture_blocks: int = 2
+    """Blocks that colour them."""
+    sh_degree: int = 0
+    """The degree of the Gaussians' spherical harmonics."""
+    surface: bool = True
+    """Our additions: tokens tied to the shared surface, mirror symmetry, mask patches and the painter."""
+    free_tokens: int = 1024
+    """Structure tokens, when `surface` is off."""
+    free_group: int = 32
+    """Gaussians per token, when `surface` is off."""
+    painter_widths: tuple[int, int, int, int] = (32, 64, 128, 192)
+    """The painter's channels at 1/2, 1/4, 1/8 and 1/16 of the atlas's size."""
+    painter_blocks: int = 3
+    """Attention blocks at the painter's coarsest level."""
+
+
+PAPER = ModelConfig(
+    encoder="facebook/dinov2-base",
+    encoder_width=768,
+    crop_height=224,
+    width=768,
+    heads=12,
+    aggregator_blocks=6,
+    geometry_blocks=5,
+    texture_blocks=10,
+    sh_degree=1,
+    surface=False,
+)

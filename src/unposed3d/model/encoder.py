@@ -1,0 +1,38 @@
+"""The frozen image encoder."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from transformers import Dinov2Model
+
+from unposed3d.geometry.images import imagenet_normalized
+from unposed3d.geometry.views import View
+from unposed3d.runtime.hub import load_pretrained
+from unposed3d.runtime.precision import fast_dtype
+
+PATCH = 14
+MASK_FEATURES = (PATCH // 2) ** 2
+
+
+@cache
+def _dinov2(name: str) -> nn.Module:
+    return load_pretrained(Dinov2Model, name, dtype=fast_dtype(), attn_implementation="eager").eval()
+
+
+@torch.no_grad()
+def encode_images(encoder: str, images: Tensor) -> Tensor:
+    """The class token, then the patch tokens [B, 1 + patches, C], of RGB images [B, 3, H, W]."""
+    return _dinov2(encoder)(imagenet_normalized(images).to(fast_dtype())).last_hidden_state.float()
+
+
+def encode_crops(encoder: str, crops: Sequence[View]) -> Tensor:
+    """Each crop's tokens, followed by that patch of its mask: [V, 1 + patches, C + MASK_FEATURES]."""
+    tokens = encode_images(encoder, torch.stack([crop.on_white() for crop in crops]))
+    masks = F.avg_pool2d(torch.stack([crop.mask for crop in crops])[:, None], 2)
+    patches = F.pixel_unshuffle(2 * masks - 1, PATCH // 2).flatten(2).mT
+    return torch.cat([tokens, F.pad(patches, (0, 0, 1, 0))], -1)

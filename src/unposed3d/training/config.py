@@ -1,0 +1,58 @@
+"""Everything that decides a training run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from unposed3d.model.config import PAPER, ModelConfig
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    """Optimizer steps."""
+    batch: int
+    """Samples per step, in each process."""
+    learning_rate: float
+    """The peak, which is held after a warm-up and then falls to zero."""
+    weight_decay: float
+    """On weight matrices only."""
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    """The defaults are the recipe of the bundled weights."""
+
+    model: ModelConfig = field(default_factory=ModelConfig)
+    network: Schedule = Schedule(steps=4200, batch=16, learning_rate=1.5e-3, weight_decay=0.1)
+    painter: Schedule = Schedule(steps=8000, batch=4, learning_rate=1.5e-3, weight_decay=0.02)
+    hold_out_every: int = 10
+    """Every nth car is kept out of training, for development. 0 keeps none out."""
+    redrawn_takes: int = 4
+    """Sets of new views drawn from each car's fit."""
+    views_per_take: int = 8
+    """Views in each of those sets."""
+    max_views: int = 4
+    """The most input views in a sample."""
+    view_decay: float = 1.0
+    """λ: v input views are drawn with probability proportional to exp(-λ (v - 1))."""
+    target_width: int = 80
+    """Pixels across the views that the network's Gaussians are rendered to."""
+    radial_share: float = 0.1
+    """The share of steps before the tokens' angles are fully freed."""
+    seed: int = 0
+    """Seeds every random choice."""
+    name: str = "custom"
+    """The model's name, recorded in every asset that it makes."""
+    terms: str = "Subject to the terms of the data it was trained on."
+    """Its terms of use, recorded likewise."""
+
+
+PRESETS = {
+    "bundled": TrainConfig(),
+    "paper": TrainConfig(
+        model=PAPER,
+        network=Schedule(steps=200_000, batch=8, learning_rate=2e-4, weight_decay=0.05),
+        target_width=224,
+    ),
+}

@@ -1,0 +1,122 @@
+"""A resumable training loop, on Accelerate."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import Protocol
+
+import torch
+from accelerate import Accelerator
+from rich.progress import MofNCompleteColumn, Progress
+from torch import Tensor, nn
+from torch.optim import AdamW, Muon, Optimizer
+from torch.utils.tensorboard import SummaryWriter
+from torchvision.utils import save_image
+
+from unposed3d.runtime.errors import ModelError
+from unposed3d.runtime.files import atomic_file
+from unposed3d.training.config import Schedule
+from unposed3d.training.seeding import seeded
+
+WARMUP_SHARE, DECAY_SHARE = 0.02, 0.6
+LOG_STEPS = 50
+CHECKPOINT_SECONDS = 90
+SMALLEST_MUON_SIDE = 32
+
+
+class Objective(Protocol):
+    def losses(self, module: nn.Module, batch: int, progress: float) -> dict[str, Tensor]:
+        """Weighted terms to minimise, on a fresh random batch. `progress` runs from 0 to 1."""
+
+    def report(self, module: nn.Module) -> tuple[dict[str, float], Tensor]:
+        """Scores, and a picture [3, H, W], on cars that are not trained on."""
+
+
+def _optimizers(module: nn.Module, schedule: Schedule) -> list[Optimizer]:
+    """Muon for the hidden layers' matrices, which it trains in far fewer steps, and AdamW for the rest."""
+    groups = defaultdict(list)
+    for parameter in module.parameters():
+        groups[parameter.ndim == 2 and min(parameter.shape) >= SMALLEST_MUON_SIDE].append(parameter)
+    return [
+        Muon(groups[True], weight_decay=schedule.weight_decay, adjust_lr_fn="match_rms_adamw"),
+        AdamW(groups[False], betas=(0.9, 0.98), weight_decay=0.0, fused=True),
+    ]
+
+
+class Trainer:
+    """Trains one module in `folder`, continuing from the checkpoint there if there is one."""
+
+    def __init__(self, accelerator: Accelerator, module: nn.Module, schedule: Schedule, folder: Path) -> None:
+        self.accelerator, self.module, self.schedule, self.folder = accelerator, module, schedule, folder
+        self.optimizers = _optimizers(module, schedule)
+        self.step = 0
+        self.checkpoint = folder / "checkpoint.pt"
+        if self.checkpoint.exists():
+            state = torch.load(self.checkpoint, weights_only=True)
+            self.step = state["step"]
+            module.load_state_dict(state["module"])
+            for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
+                optimizer.load_state_dict(saved)
+
+    def run(self, objective: Objective, seed: int) -> None:
+        prepared, *optimizers = self.accelerator.prepare(self.module, *self.optimizers)
+        leader, steps = self.accelerator.is_main_process, self.schedule.steps
+        totals: defaultdict[str, list[float]] = defaultdict(list)
+        saved_at = time.monotonic()
+        with (
+            SummaryWriter(self.folder, purge_step=self.step + 1) as log,
+            Progress(*Progress.get_default_columns(), MofNCompleteColumn(), disable=not leader) as progress,
+        ):
+            task = progress.add_task(f"Training the {self.folder.name}", total=steps, completed=self.step)
+            while self.step < steps:
+                # Seeding each step makes a resumed run the same as an unbroken one.
+                with seeded(seed, self.step, self.accelerator.process_index):
+                    losses = self._train_step(prepared, optimizers, objective)
+                for name, value in losses.items():
+                    totals[name].append(value.item())
+                progress.advance(task)
+                last = self.step == steps
+                if leader and (last or self.step % LOG_STEPS == 0):
+                    for name, values in totals.items():
+                        log.add_scalar(f"loss/{name}", sum(values) / len(values), self.step)
+                    totals.clear()
+                if leader and (last or time.monotonic() - saved_at > CHECKPOINT_SECONDS):
+                    self._save()
+                    progress.console.print(f"step {self.step}: {self._report(objective, log)}", soft_wrap=True)
+                    saved_at = time.monotonic()
+        self.module.eval()
+
+    def _train_step(self, module: nn.Module, optimizers: list[Optimizer], objective: Objective) -> dict[str, Tensor]:
+        done = (self.step + 0.5) / self.schedule.steps
+        losses = objective.losses(module.train(), self.schedule.batch, done)
+        total = torch.stack(list(losses.values())).sum()
+        if not total.isfinite():
+            raise ModelError(f"training diverged at step {self.step}; lower the learning rate")
+        self.accelerator.backward(total)
+        self.accelerator.clip_grad_norm_(module.parameters(), 1.0)
+        for optimizer in optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = self.schedule.learning_rate * min(done / WARMUP_SHARE, 1, (1 - done) / DECAY_SHARE)
+            optimizer.step()
+            optimizer.zero_grad()
+        self.step += 1
+        return losses
+
+    def _save(self) -> None:
+        optimizers = [optimizer.state_dict() for optimizer in self.optimizers]
+        with atomic_file(self.checkpoint) as path:
+            torch.save({"step": self.step, "module": self.module.state_dict(), "optimizers": optimizers}, path)
+
+    @torch.no_grad()
+    def _report(self, objective: Objective, log: SummaryWriter) -> str:
+        with seeded("report"):
+            scores, picture = objective.report(self.module.eval())
+        for name, score in scores.items():
+            log.add_scalar(f"held_out/{name}", score, self.step)
+        log.add_image("held_out", picture.clamp(0, 1), self.step)
+        log.flush()
+        with atomic_file(self.folder / "latest.png") as path:
+            save_image(picture, path)
+        return ", ".join(f"{name} {score:.4g}" for name, score in scores.items())

@@ -1,0 +1,52 @@
+"""New posed views of a fitted car, with other proportions, paint, light, lenses and camera heights."""
+
+from __future__ import annotations
+
+import math
+import random
+
+import torch
+from torch import Tensor
+
+from unposed3d.body import Shape, Surface, grid, to_splats
+from unposed3d.geometry import Cameras, Splats, orbit
+from unposed3d.geometry.views import View, windowed
+from unposed3d.render import render
+from unposed3d.training.cache import Record
+from unposed3d.training.looks import Look, log_uniform
+
+IMAGE_SIZE = (272, 176)
+CUT_OFF_SHARE = 0.12  # of views in which one end of the car leaves the frame
+
+
+def _random_camera(shape: Shape, azimuth: float) -> Cameras:
+    length, _, height = shape.size.tolist()
+    distance = length / 2 + (log_uniform(2, 7) if random.random() < 0.7 else log_uniform(7, 35))
+    if random.random() < 0.7:
+        elevation = math.asin((random.uniform(0.5, 2.3) - height / 2) / distance)
+    else:
+        elevation = math.radians(random.uniform(8, 45))
+    pose = orbit(torch.tensor(azimuth), torch.tensor(elevation), distance, torch.tensor([0, 0, height / 2]))
+    camera = Cameras(pose, torch.eye(3), 1, 1)
+    low, high = camera.project(grid.both_sides(shape.shell).flatten(0, 2))[0].aminmax(dim=0)
+    margins = torch.tensor([[-0.09, -0.06], [0.09, 0.25]])
+    if random.random() < CUT_OFF_SHARE:
+        margins[random.randrange(2), 0] *= -random.uniform(0, 1.5)
+    return windowed(camera, (torch.stack([low, high]) + margins * (high - low)).flatten(), *IMAGE_SIZE)
+
+
+def _draw(splats: Splats, camera: Cameras) -> View:
+    drawn = render(splats, camera, background=random.uniform(0.2, 0.9))
+    return View(drawn.color.clamp(0, 1), (2 * drawn.alpha - 1).clamp_min(0), camera)
+
+
+def redraw(car: Record, other: Shape, count: int) -> tuple[Shape, list[View]]:
+    """`count` views all round a car whose shape leans a little towards `other`."""
+    stretch: Tensor = torch.randn(3) * torch.tensor([0.035, 0.015, 0.035])
+    shape = Shape(torch.lerp(car["shape"], other.vector, random.uniform(-0.1, 0.3)))
+    shape = shape.stretched((stretch - stretch.mean()).exp())
+    surface = Surface.of(shape)
+    look = Look.random(car["paint"], car["parts"].float(), surface.normals.movedim(-1, 0), one_sided=1)
+    splats = to_splats(surface, look(car["texture"].float()))
+    azimuths = [(index + random.random()) * 2 * math.pi / count for index in range(count)]
+    return shape, [_draw(splats, _random_camera(shape, azimuth)) for azimuth in azimuths]
