@@ -79,8 +79,7 @@ def test_a_cut_off_car_gets_a_warning(modelless: CarFinder) -> None:
 
 
 @pytest.mark.parametrize(
-    "box",
-    [(1, 2, 3), (90, 10, 10, 90), (300, 0, 400, 90), (0, 0, 1, 1), (0, 0, np.nan, 9), (0, 0, np.inf, 9), 5],
+    "box", [(1, 2, 3), (90, 10, 10, 90), (300, 0, 400, 90), (0, 0, 1, 1), (0, 0, np.nan, 9), (0, 0, np.inf, 9), 5]
 )
 def test_bad_boxes_are_refused(modelless: CarFinder, box: tuple) -> None:
     with pytest.raises(InputError, match="the box for"):

@@ -35,9 +35,7 @@ def rgb(source: ImageSource) -> np.ndarray:
     "case", ["RGB.png", "RGBA.png", "P.png", "RGB.webp", "RGB.heic", "RGB.avif", "CMYK.jpg", "CMYK.tif"]
 )
 def test_formats_give_the_same_pixels(tmp_path: Path, case: str) -> None:
-    (IMAGE.quantize() if case == "P.png" else IMAGE.convert(Path(case).stem)).save(
-        tmp_path / case, quality=95
-    )
+    (IMAGE.quantize() if case == "P.png" else IMAGE.convert(Path(case).stem)).save(tmp_path / case, quality=95)
     assert np.abs(rgb(tmp_path / case) - CLEAN).mean() < 3.5
     assert load_photo(tmp_path / case).name == case
 

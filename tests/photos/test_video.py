@@ -110,18 +110,14 @@ def test_tracking_ignores_a_larger_passer_by_and_a_twin() -> None:
     assert follow_main_vehicle(frames) == dict.fromkeys([0, 1, 4, 5, 7], ours.detection)
 
 
-def test_a_portrait_hevc_walk_around(
-    studio: Callable, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
-) -> None:
+def test_a_portrait_hevc_walk_around(studio: Callable, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(walkaround, "VIEW_COUNT", 3)
     parked = np.pad(studio(1, 4)[::2, ::2], ((0, 160), (0, 360), (0, 0)), "edge")
     views = [studio(0, view) for view in range(0, 16, 2)]
     views[3] = np.full_like(views[3], 128)
     sharp = [np.vstack([parked, view])[::2, ::2] for view in views]
     blurred = [ndimage.uniform_filter1d(frame, 5, axis=1) for frame in sharp]
-    write_phone_clip(
-        tmp_path / "walk.mov", [frame for pair in zip(blurred, sharp, strict=True) for frame in pair]
-    )
+    write_phone_clip(tmp_path / "walk.mov", [frame for pair in zip(blurred, sharp, strict=True) for frame in pair])
 
     sightings = gather_sightings(tmp_path / "walk.mov", CarFinder())
     indices = [int(sighting.photo.name.removeprefix("walk.mov#")) for sighting in sightings]
@@ -129,7 +125,5 @@ def test_a_portrait_hevc_walk_around(
     assert indices == sorted(indices)
     assert set(indices) <= {1, 3, 5, 9, 11, 13, 15}
     for index, sighting in zip(indices, sightings, strict=True):
-        assert (
-            np.abs(sighting.photo.pixels.permute(1, 2, 0).numpy() - sharp[index // 2].astype(int)).mean() < 5
-        )
+        assert np.abs(sighting.photo.pixels.permute(1, 2, 0).numpy() - sharp[index // 2].astype(int)).mean() < 5
         assert sighting.box[1] > len(parked) / 2

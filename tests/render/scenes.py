@@ -30,9 +30,7 @@ def random_cameras(*shape: int, width: int = 45, height: int = 38) -> Cameras:
 def with_gradients(splats: Splats, cameras: Cameras) -> tuple[Splats, Cameras, dict[str, Tensor]]:
     """Copies that require gradients, and their tensors by name."""
     splats = splats.map(lambda attribute: attribute.clone().requires_grad_())
-    matrices = {
-        name: getattr(cameras, name).clone().requires_grad_() for name in ("world_to_camera", "intrinsics")
-    }
+    matrices = {name: getattr(cameras, name).clone().requires_grad_() for name in ("world_to_camera", "intrinsics")}
     return splats, replace(cameras, **matrices), vars(splats) | matrices
 
 

@@ -36,9 +36,7 @@ def gsplat_render(splats: Splats, camera: Cameras) -> Tensor:
     return torch.cat([image[:4], image[4:] / image[3].clamp_min(1e-9)]).float()
 
 
-def assert_same_gradients(
-    ours: Tensor, reference: Tensor, inputs: dict[str, Tensor], tolerance: float
-) -> None:
+def assert_same_gradients(ours: Tensor, reference: Tensor, inputs: dict[str, Tensor], tolerance: float) -> None:
     expected = gradients(reference, inputs)
     for name, actual in gradients(ours, inputs).items():
         assert (actual - expected[name]).norm() < tolerance * expected[name].norm(), name
@@ -70,9 +68,7 @@ def test_opaque_pixels_and_capped_alpha() -> None:
 
 def test_flat_splats() -> None:
     splats = random_splats(150)
-    assert_matches_gsplat(
-        replace(splats, scales=splats.scales * torch.tensor([2, 1, 1e-3])), random_cameras()
-    )
+    assert_matches_gsplat(replace(splats, scales=splats.scales * torch.tensor([2, 1, 1e-3])), random_cameras())
 
 
 def test_principal_point_outside_the_image() -> None:

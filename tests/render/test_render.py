@@ -147,6 +147,4 @@ def test_order_and_units_do_not_matter(seed: int, power: int) -> None:
     splats, camera, factor = random_splats(50), random_cameras(), 2.0**power
     expected = render(splats, camera)
     actual = render(splats[torch.randperm(50)].scaled(factor), camera.scaled(factor))
-    assert_close(
-        (actual.color, actual.depth / factor), (expected.color, expected.depth), atol=1e-4, rtol=1e-4
-    )
+    assert_close((actual.color, actual.depth / factor), (expected.color, expected.depth), atol=1e-4, rtol=1e-4)

@@ -85,9 +85,7 @@ class Shape:
         latitude = (torch.arange(rows)[:, None] + 0.5) * math.pi / rows
         longitude = (torch.arange(columns) + 0.5) * 2 * math.pi / columns
         sphere = torch.stack(
-            torch.broadcast_tensors(
-                latitude.sin() * longitude.sin(), latitude.cos(), latitude.sin() * longitude.cos()
-            ),
+            torch.broadcast_tensors(latitude.sin() * longitude.sin(), latitude.cos(), latitude.sin() * longitude.cos()),
             -1,
         )
         rounded_box = sphere / torch.linalg.vector_norm(sphere, 3, dim=-1, keepdim=True)

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from unposed3d.body import grid
+from unposed3d.body.parts import Part
 from unposed3d.body.shape import SHOULDER, Shape
 from unposed3d.body.surface import ARCH_GAP, WHEELS, Surface, wheel_chart, wheel_reach
 from unposed3d.geometry import Splats, colors_to_sh
@@ -87,9 +88,8 @@ def _wells(surface: Surface) -> list[Splats]:
     shell = grid.resample(surface.shape.shell, 48, 160).flatten(0, 1)
     for hub, (_, y, radius, width) in zip(surface.shape.hubs, surface.shape.wheels, strict=True):
         back, reach = y - width - ARCH_GAP, radius + ARCH_GAP + INSET
-        nearby = shell[((shell[:, 0] - hub[0]).abs() < 1.3 * radius) & (shell[:, 1] > back - 0.2)]
-        if len(nearby) == 0:
-            continue
+        nearby = shell[(shell[:, 0] - hub[0]).abs() < 1.3 * radius]
+        nearby = nearby[nearby[:, 1] > nearby[:, 1].max() / 2]
         floor = nearby[:, 2].min() + 2 * ARCH_GAP
         rim = _band(hub, reach, y, y, LINER_STEPS)[0][:, 0]
         lip = nearby[torch.cdist(rim[:, ::2], nearby[:, ::2]).argmin(1), 1:2] - 1.5 * ARCH_GAP
@@ -106,17 +106,26 @@ def mirrored(splats: Splats) -> Splats:
 
 def texel_values(surface: Surface, atlas: Tensor) -> Tensor:
     """The values [N, C] of an atlas [2, C, H, W] at the texels that exist, in the order of their splats."""
-    return atlas.movedim(1, -1)[:, surface.exists].flatten(0, 1)
+    return atlas.flatten(2).index_select(2, surface.texels).mT.flatten(0, 1)
 
 
 def to_splats(surface: Surface, texture: Tensor) -> Splats:
-    """A splat for each texel of `texture` [2, 3, H, W], then the treads and wells, which no photo paints."""
-    points = surface.points - INSET * surface.normals
-    left = flat_splats(*(values[surface.exists] for values in (points, surface.across, surface.down)))
+    """A splat for each texel of `texture` [2, 3, H, W], then the tyres and wells, which no photo paints."""
+    maps = (surface.points - INSET * surface.normals, surface.across, surface.down)
+    left = flat_splats(*(values.flatten(0, 1).index_select(0, surface.texels) for values in maps))
     painted = Splats.concatenate([left, mirrored(left)])
     painted = replace(painted, sh=colors_to_sh(texel_values(surface, texture)))
 
     reach = wheel_reach().repeat(2, 1)
     sidewall = texture[WHEELS][..., (reach > 0.82) & (reach < 0.95)].movedim(1, 0).flatten(1)
-    plain = Splats.concatenate(_tyres(surface.shape, sidewall.median(1).values) + _wells(surface))
-    return Splats.concatenate([painted, plain, mirrored(plain)])
+    tyres = Splats.concatenate(_tyres(surface.shape, sidewall.median(1).values))
+    wells = Splats.concatenate(_wells(surface))
+    return Splats.concatenate([painted, tyres, mirrored(tyres), wells, mirrored(wells)])
+
+
+def splat_parts(surface: Surface, parts: Tensor, count: int) -> Tensor:
+    """The part of each of the `count` splats from `to_splats`, given the part of each texel [H, W]."""
+    painted = parts.flatten()[surface.texels].repeat(2)
+    tyres = torch.full((2 * sum(map(len, _tyres(surface.shape, torch.zeros(3)))),), Part.WHEEL)
+    labels = torch.cat([painted, tyres])
+    return F.pad(labels, (0, count - len(labels)), value=Part.TRIM).byte()

@@ -68,6 +68,11 @@ class Surface:
     def normals(self) -> Tensor:
         return grid.outward(self.across, self.down)
 
+    @cached_property
+    def texels(self) -> Tensor:
+        """The flat indices of the texels that exist."""
+        return self.exists.flatten().nonzero()[:, 0]
+
     @staticmethod
     def of(shape: Shape) -> Surface:
         shell = grid.resample(shape.shell, ATLAS_HEIGHT, SHELL_WIDTH)

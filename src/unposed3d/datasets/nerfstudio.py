@@ -25,9 +25,12 @@ class PosedFrame:
     mask: Path
     camera: Cameras
 
+    def read_mask(self) -> Tensor:
+        return load_photo(self.mask).pixels[0] > 127
+
     def load(self, car_height: int = 256) -> View:
         """The car's part of the photo, with the car at most `car_height` pixels tall."""
-        pixels, mask = load_photo(self.photo).pixels, load_photo(self.mask).pixels[0] > 127
+        pixels, mask = load_photo(self.photo).pixels, self.read_mask()
         expected = (self.camera.height, self.camera.width)
         if pixels.shape[1:] != expected or mask.shape != expected:
             raise InputError(f"{self.photo} and its mask must be {expected[1]}×{expected[0]}, as its camera is")

@@ -73,7 +73,5 @@ class Outline:
         strays = ((excess * self.pixel > reach / 3) & self._in_frame(pixels)).nonzero()[:, 0]
         strays = strays[:: len(strays) // MAX_STRAYS + 1]
         return Matches(
-            torch.cat([rim, strays]),
-            torch.cat([self.normals, normal[strays]]),
-            torch.cat([rim_excess, excess[strays]]),
+            torch.cat([rim, strays]), torch.cat([self.normals, normal[strays]]), torch.cat([rim_excess, excess[strays]])
         )

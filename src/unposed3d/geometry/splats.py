@@ -53,6 +53,4 @@ class Splats:
     @staticmethod
     def concatenate(clouds: Sequence[Splats]) -> Splats:
         axis = clouds[0].means.ndim - 2
-        return Splats(
-            *(torch.cat([getattr(cloud, field.name) for cloud in clouds], axis) for field in fields(Splats))
-        )
+        return Splats(*(torch.cat([getattr(cloud, field.name) for cloud in clouds], axis) for field in fields(Splats)))

@@ -25,8 +25,8 @@ class View:
     def on_white(self) -> Tensor:
         return torch.lerp(torch.ones_like(self.image), self.image, self.mask)
 
-    def reframed(self, camera: Cameras) -> View:
-        """What `camera`, standing at the same spot, sees of this view."""
+    def reframed(self, camera: Cameras, outside: float = 0.0) -> View:
+        """What `camera`, standing at the same spot, sees of this view, and grey level `outside` beyond it."""
         old = self.camera
         homography = old.intrinsics @ old.rotation @ camera.rotation.T @ camera.intrinsics.inverse()
         rays = F.pad(pixel_centres(camera.width, camera.height), (0, 1), value=1) @ homography.T
@@ -38,7 +38,7 @@ class View:
         shrunk = (size * (camera.focal / old.focal).clamp_max(1)).round().clamp_min(1).int()
         layers = resize(torch.cat([self.image, self.mask[None]]), *shrunk.tolist())
         layers = sample(layers, pixels * shrunk / size)
-        return View(layers[:3], layers[3] * covered, camera)
+        return View(layers[:3].where(covered, outside), layers[3] * covered, camera)
 
     def flipped(self) -> View:
         """The view of the car's mirror image."""
@@ -57,6 +57,14 @@ def windowed(camera: Cameras, box: Tensor, width: int, height: int) -> Cameras:
     intrinsics[:2, 2] -= box[:2]
     intrinsics[:2] *= scale[:, None]
     return Cameras(camera.world_to_camera, intrinsics, width, height)
+
+
+def window_on_car(view: View, width: int, height: int, margin: float) -> Cameras:
+    """An unstretched window, centred on the car's box, that leaves `margin` of that box free on each side."""
+    low, high = view.box.view(2, 2)
+    size = torch.tensor([width, height])
+    half = size * ((high - low) / size).max() * (0.5 + margin)
+    return windowed(view.camera, torch.cat([(low + high) / 2 - half, (low + high) / 2 + half]), width, height)
 
 
 def close_up(pixels: Tensor, mask: Tensor, camera: Cameras, car_height: int = 256) -> View:

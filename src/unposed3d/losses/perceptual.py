@@ -31,7 +31,7 @@ class Lpips(nn.Module):
         spans = zip((0, *STAGE_ENDS), STAGE_ENDS[:stages], strict=False)
         self.stages = nn.ModuleList(nn.Sequential(*list(layers.children())[start:end]) for start, end in spans)
         self.weights = nn.ParameterList(linear[f"lin{stage}.model.1.weight"].flatten() for stage in range(stages))
-        self.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.requires_grad_(False).to(memory_format=torch.channels_last)
 
     def features(self, images: Tensor) -> list[Tensor]:
         """Each stage's unit-length features [B, h, w, C]."""
@@ -43,5 +43,8 @@ class Lpips(nn.Module):
         return maps
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
-        pairs = zip(self.features(first), self.features(second), self.weights, strict=True)
+        return self.distance(self.features(first), self.features(second))
+
+    def distance(self, first: list[Tensor], second: list[Tensor]) -> Tensor:
+        pairs = zip(first, second, self.weights, strict=True)
         return torch.stack([((a - b).square() @ weight).float().mean((1, 2)) for a, b, weight in pairs]).sum(0)

@@ -33,8 +33,7 @@ class Aggregator(nn.Module):
         self.camera_token = learned(1, 1, width)
         self.places = learned(1, 1 + (config.crop_width // PATCH) * (config.crop_height // PATCH), width)
         self.within, self.across = (
-            nn.ModuleList(self_block(width, config.heads) for _ in range(config.aggregator_blocks))
-            for _ in range(2)
+            nn.ModuleList(self_block(width, config.heads) for _ in range(config.aggregator_blocks)) for _ in range(2)
         )
         self.norm = nn.LayerNorm(width)
 

@@ -37,6 +37,9 @@ class CameraCode:
     translation: Tensor  # [..., 3]: the box's centre in the crop (-1 to 1), and the log of its share of the height
     log_fov: Tensor  # [..., 1], the log tangent of half the vertical field of view
 
+    def __getitem__(self, index: tuple[int, int]) -> CameraCode:
+        return CameraCode(self.xyzw[index], self.translation[index], self.log_fov[index])
+
     @staticmethod
     def encode(crops: Cameras, car_height: Tensor) -> CameraCode:
         centre = crops.translation + crops.rotation[..., 2] * car_height.unsqueeze(-1) / 2

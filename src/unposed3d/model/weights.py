@@ -39,9 +39,16 @@ class Model(nn.Module):
 
     def save(self, path: PathLike) -> None:
         tensors = {name: value if name in FULL_PRECISION else value.half() for name, value in self.state_dict().items()}
-        header = {"format_version": FORMAT_VERSION, "name": self.name, "terms": self.terms, "config": asdict(self.config)}
+        header = {
+            "format_version": FORMAT_VERSION,
+            "name": self.name,
+            "terms": self.terms,
+            "config": asdict(self.config),
+        }
         with atomic_file(path) as draft:
-            save_file({name: value.contiguous() for name, value in tensors.items()}, draft, {"unposed3d": json.dumps(header)})
+            save_file(
+                {name: value.contiguous() for name, value in tensors.items()}, draft, {"unposed3d": json.dumps(header)}
+            )
 
 
 def load_model(path: PathLike | None = None) -> Model:

@@ -33,9 +33,7 @@ class CarFinder:
         """Every vehicle in the photo, the most prominent first."""
         return detect_vehicles(photo, str(self.detector))
 
-    def find(
-        self, photo: Photo, box: Sequence[float] | None = None, mask: ImageSource | None = None
-    ) -> Sighting:
+    def find(self, photo: Photo, box: Sequence[float] | None = None, mask: ImageSource | None = None) -> Sighting:
         """The car under `mask`, else the one in `box`, else the most prominent one."""
         region = None if box is None else checked_box(box, photo)
         if mask is not None:

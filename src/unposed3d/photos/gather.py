@@ -48,9 +48,7 @@ def gather_sightings(
 
 def _as_list(value: Any) -> list[Any]:
     """The entries of a sequence, or a lone image as the only entry."""
-    is_image_array = isinstance(value, np.ndarray) and (
-        value.ndim == 2 or (value.ndim == 3 and value.shape[2] <= 4)
-    )
+    is_image_array = isinstance(value, np.ndarray) and (value.ndim == 2 or (value.ndim == 3 and value.shape[2] <= 4))
     return [value] if is_image_array or isinstance(value, str | os.PathLike | Image.Image) else list(value)
 
 

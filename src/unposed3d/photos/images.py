@@ -20,8 +20,7 @@ ImageSource = PathLike | Image.Image | NDArray[Any]
 MAX_MEGAPIXELS = 160
 FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "AVIF", "TIFF", "BMP", "GIF")  # Pillow opens MPO as JPEG
 IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".webp", ".heic", ".heif", ".avif"}
-    | {".tif", ".tiff", ".bmp", ".gif"}
+    {".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".webp", ".heic", ".heif", ".avif"} | {".tif", ".tiff", ".bmp", ".gif"}
 )
 UINT16_MAX = 65535
 FLOAT_TOLERANCE = 0.01  # how far outside 0 to 1 a float array may stray, as after resampling
@@ -70,9 +69,7 @@ def _from_array(array: NDArray[Any]) -> Image.Image:
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[..., 0]
     if array.size == 0 or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))):
-        raise ValueError(
-            f"expected a path, a PIL image or an array [H, W] or [H, W, 3], not shape {array.shape}"
-        )
+        raise ValueError(f"expected a path, a PIL image or an array [H, W] or [H, W, 3], not shape {array.shape}")
     if array.dtype == np.uint16:
         array = array >> 8
     elif array.dtype.kind in "fb":

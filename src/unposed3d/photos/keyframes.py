@@ -50,9 +50,7 @@ def _measure(frames: Iterable[Frame]) -> Iterator[Keyframe]:
     recent: deque[NDArray[np.float32]] = deque(maxlen=RECENT_STEPS)
     progress = -1
     for frame in frames:
-        small = reformatter.reformat(
-            frame.picture, SHARPNESS_SIDE, SHARPNESS_SIDE, "gray", interpolation="AREA"
-        )
+        small = reformatter.reformat(frame.picture, SHARPNESS_SIDE, SHARPNESS_SIDE, "gray", interpolation="AREA")
         grey = small.to_ndarray().astype(np.float32)
         layout = _layout(grey)
         if all(np.abs(layout - earlier).mean() > MOTION_STEP for earlier in recent):

@@ -30,12 +30,7 @@ def is_large_enough(mask: Tensor) -> bool:
 def clip_box(box: Sequence[float], width: int, height: int) -> Box:
     """The whole pixels of an image that `box` covers."""
     x0, y0, x1, y1 = box
-    return (
-        max(math.floor(x0), 0),
-        max(math.floor(y0), 0),
-        min(math.ceil(x1), width),
-        min(math.ceil(y1), height),
-    )
+    return (max(math.floor(x0), 0), max(math.floor(y0), 0), min(math.ceil(x1), width), min(math.ceil(y1), height))
 
 
 def checked_box(box: Sequence[float], photo: Photo) -> Box:
@@ -49,9 +44,7 @@ def checked_box(box: Sequence[float], photo: Photo) -> Box:
     if x1 <= x0 or y1 <= y0:
         raise InputError(f"{subject} must be x0, y0, x1, y1 with x0 < x1 and y0 < y1")
     if _shorter_side(clipped) < MIN_SIDE:
-        raise InputError(
-            f"{subject} must cover {MIN_SIDE}x{MIN_SIDE} pixels of the {photo.width}x{photo.height} photo"
-        )
+        raise InputError(f"{subject} must cover {MIN_SIDE}x{MIN_SIDE} pixels of the {photo.width}x{photo.height} photo")
     return clipped
 
 

@@ -52,9 +52,7 @@ def follow_main_vehicle(frames: Sequence[Sequence[Candidate]]) -> dict[int, Dete
     return max(tracks, key=lambda track: sum(found.prominence for found in track.values()), default={})
 
 
-def _follow(
-    frames: Sequence[Sequence[Candidate]], last: Candidate, order: Iterable[int]
-) -> dict[int, Detection]:
+def _follow(frames: Sequence[Sequence[Candidate]], last: Candidate, order: Iterable[int]) -> dict[int, Detection]:
     track, gap = {}, 0
     for index in order:
         match = _best_match(last, frames[index], may_have_moved=gap >= MIN_GAP_TO_MOVE)

@@ -97,6 +97,4 @@ def _write_mp4(path: Path, frames: Iterator[NDArray[np.uint8]], fps: float) -> N
 
 def _write_gif(path: Path, frames: Iterator[NDArray[np.uint8]], fps: float) -> None:
     images = map(Image.fromarray, frames)
-    next(images).save(
-        path, "GIF", save_all=True, append_images=images, duration=round(1000 / fps, -1), loop=0
-    )
+    next(images).save(path, "GIF", save_all=True, append_images=images, duration=round(1000 / fps, -1), loop=0)

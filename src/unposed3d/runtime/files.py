@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,8 +12,8 @@ from unposed3d.runtime.errors import InputError, brief_reason
 PathLike = str | os.PathLike[str]
 
 
-def check_destination(path: PathLike, overwrite: bool = False) -> None:
-    """Raise InputError if `atomic_directory` would refuse `path`. Call it before slow work."""
+def check_destination(path: PathLike, overwrite: bool = False, inputs: Iterable[PathLike] = ()) -> None:
+    """Raise InputError if `atomic_directory` would refuse `path`, or would destroy one of `inputs`."""
     target = Path(path).resolve()
     with _reporting_failure(path):
         if Path.cwd().is_relative_to(target):
@@ -22,6 +22,9 @@ def check_destination(path: PathLike, overwrite: bool = False) -> None:
             raise InputError(f"{path} exists and is not a directory")
         if target.exists() and not overwrite and any(target.iterdir()):
             raise InputError(f"{path} exists and is not empty; choose another directory or use --overwrite")
+        for source in inputs:
+            if target.exists() and Path(source).resolve().is_relative_to(target):
+                raise InputError(f"replacing {path} would delete the input {source}; choose another directory")
         ancestor = next(parent for parent in target.parents if parent.exists())
         if not (ancestor.is_dir() and os.access(ancestor, os.W_OK | os.X_OK)):
             raise InputError(f"can't write {path}: {ancestor} is not a writable directory")

@@ -66,9 +66,7 @@ def _decode(table: Table) -> Splats:
         values = np.empty((len(table), len(names)), np.float32)
         for index, name in enumerate(names):
             if name not in present:
-                raise ValueError(
-                    f"it is a plain point cloud or a mesh, not Gaussian splats (it has no {name})"
-                )
+                raise ValueError(f"it is a plain point cloud or a mesh, not Gaussian splats (it has no {name})")
             values[:, index] = table[name]
         return torch.from_numpy(values)
 

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import tomllib
+from dataclasses import dataclass, field, is_dataclass, replace
+from pathlib import Path
+from typing import Any
 
 from unposed3d.model.config import PAPER, ModelConfig
+from unposed3d.runtime.errors import InputError, brief_reason
 
 
 @dataclass(frozen=True)
@@ -51,8 +55,33 @@ class TrainConfig:
 PRESETS = {
     "bundled": TrainConfig(),
     "paper": TrainConfig(
-        model=PAPER,
-        network=Schedule(steps=200_000, batch=8, learning_rate=2e-4, weight_decay=0.05),
-        target_width=224,
+        model=PAPER, network=Schedule(steps=200_000, batch=8, learning_rate=2e-4, weight_decay=0.05), target_width=224
     ),
 }
+
+
+def _changed(base: Any, changes: dict[str, Any], prefix: str = "") -> Any:
+    """A copy of the dataclass `base` with the values of a TOML table, which must be of the same types."""
+    values = {}
+    for key, value in changes.items():
+        current = vars(base).get(key)
+        if is_dataclass(current) and isinstance(value, dict):
+            values[key] = _changed(current, value, f"{prefix}{key}.")
+        elif current is None:
+            raise ValueError(f"there is no setting {prefix}{key}")
+        elif type(value) is not type(current) and (type(value), type(current)) not in ((int, float), (list, tuple)):
+            raise ValueError(f"{prefix}{key} must be like {current!r}")
+        elif isinstance(value, int | float) and value < 0:
+            raise ValueError(f"{prefix}{key} can't be negative")
+        else:
+            values[key] = type(current)(value)
+    return replace(base, **values)
+
+
+def load_config(preset: str, changes: Path | None) -> TrainConfig:
+    if changes is None:
+        return PRESETS[preset]
+    try:
+        return _changed(PRESETS[preset], tomllib.loads(changes.read_text("utf-8-sig")))
+    except (OSError, ValueError) as error:
+        raise InputError(f"can't use {changes}: {brief_reason(error)}") from error

@@ -13,11 +13,9 @@ from torchvision.utils import make_grid
 
 from unposed3d.body import Shape, grid
 from unposed3d.body.parts import Part
-from unposed3d.body.splatting import SHADE
 from unposed3d.body.surface import ATLAS_HEIGHT, SHELL_WIDTH
 from unposed3d.body.wheels import copy_wheels, share_wheels, stock_wheel
-from unposed3d.geometry.images import resize
-from unposed3d.losses import Lpips, psnr
+from unposed3d.losses import Lpips
 from unposed3d.model.painter import Painting
 from unposed3d.runtime.precision import autocast
 from unposed3d.training.cache import Record

@@ -39,7 +39,9 @@ class Preparation:
     @cached_property
     def _labeller(self) -> PartLabeller:
         with seeded(self.config.seed, "labeller"):
-            return PartLabeller([self.fits[car] for car in self.training_cars[:LABELLER_CARS]], self.config.model.encoder)
+            return PartLabeller(
+                [self.fits[car] for car in self.training_cars[:LABELLER_CARS]], self.config.model.encoder
+            )
 
     def _tidy(self, car: PosedCar) -> Record:
         return tidy_texture(self.fits[car], self._labeller(self.fits[car]))

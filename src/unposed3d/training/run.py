@@ -73,7 +73,9 @@ def train(data: Path, out: Path, config: TrainConfig, only: Literal["network", "
     if only != "network" and config.model.surface:
         prepare(prepared.glimpses)
         records = ([prepared.textures[car] | prepared.glimpses[car] for car in group] for group in (training, watched))
-        Trainer(accelerator, model.painter, config.painter, out / "painter").run(PaintingObjective(*records), config.seed)
+        Trainer(accelerator, model.painter, config.painter, out / "painter").run(
+            PaintingObjective(*records), config.seed
+        )
     if only is not None:
         return None
     if accelerator.is_main_process:

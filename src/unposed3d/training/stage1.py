@@ -57,7 +57,9 @@ class Stage1:
         self.car_weights = rarity(torch.stack([car["sizes"][0] for car in cars]))
         self.lpips = Lpips()
 
-    def _predict(self, network: nn.Module, samples: list[Record], focal_known: Tensor, freedom: float) -> tuple[Prediction, Record, Cameras]:
+    def _predict(
+        self, network: nn.Module, samples: list[Record], focal_known: Tensor, freedom: float
+    ) -> tuple[Prediction, Record, Cameras]:
         batch = {name: torch.stack([sample[name] for sample in samples]) for name in samples[0]}
         model = self.config.model
         crops = Cameras(batch["world_to_camera"], batch["intrinsics"], model.crop_width, model.crop_height)

@@ -33,18 +33,7 @@ from unposed3d.render.cpu.lanes import (
     times_power_of_two,
     where_less,
 )
-from unposed3d.render.cpu.layout import (
-    BAND,
-    BAND_BLOCKS,
-    BOTTOM,
-    LEFT,
-    RIGHT,
-    TOP,
-    Array,
-    DrawOrder,
-    helper,
-    kernel,
-)
+from unposed3d.render.cpu.layout import BAND, BAND_BLOCKS, BOTTOM, LEFT, RIGHT, TOP, Array, DrawOrder, helper, kernel
 
 Lanes = Any
 
@@ -133,9 +122,7 @@ def blend_forward(first: int, step: int, order: DrawOrder, colors: Array, layers
         entries, records, rgb, boxes = order.entries, order.records[view], colors[view], order.boxes[view]
         blocks = _empty_blocks((bottom - top) * stride)
         for entry in range(order.starts[job], order.starts[job + 1]):
-            (x, y), conic, opacity, values, rows, columns = _read_entry(
-                entry, entries, records, rgb, boxes, top
-            )
+            (x, y), conic, opacity, values, rows, columns = _read_entry(entry, entries, records, rgb, boxes, top)
             for row in rows:
                 dy = pixel_y + (float32(row * BLOCK) - y)
                 for column in columns:
@@ -183,9 +170,7 @@ def blend_backward(
         entries, records, rgb, boxes = order.entries, order.records[view], colors[view], order.boxes[view]
         blocks, remainders = _read_band(layers[view], upstream[view], top, bottom, stride)
         for entry in range(order.starts[job], order.starts[job + 1]):
-            (x, y), conic, opacity, values, rows, columns = _read_entry(
-                entry, entries, records, rgb, boxes, top
-            )
+            (x, y), conic, opacity, values, rows, columns = _read_entry(entry, entries, records, rgb, boxes, top)
             d_red = d_green = d_blue = d_depth = spread(0)
             m = m_x = m_y = m_xx = m_xy = m_yy = spread(0)  # moments of the gradient of log(alpha)
             for row in rows:

@@ -63,9 +63,7 @@ class _Blend(torch.autograd.Function):
     def forward(ctx: Any, footprints: Tensor, colors: Tensor, order: DrawOrder) -> Tensor:
         padded_size = (math.ceil(side / BLOCK) * BLOCK for side in (order.height, order.width))
         layers = _empty(*footprints.shape[:-2], LAYERS, *padded_size)
-        share_out(
-            blending.blend_forward, len(order.starts) - 1, order, _as_array(colors, 2), _as_array(layers, 3)
-        )
+        share_out(blending.blend_forward, len(order.starts) - 1, order, _as_array(colors, 2), _as_array(layers, 3))
         ctx.save_for_backward(colors, layers)
         ctx.order = order
         return layers.to(footprints.device)

@@ -89,9 +89,7 @@ def spread(_: Any, value: Any) -> Any:
 @intrinsic
 def where_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """`then` in the lanes where a < b, and `otherwise` in the rest."""
-    return _emit(
-        lanes, (a, b, then, otherwise), lambda ll, a, b, x, y: ll.select(ll.fcmp_ordered("<", a, b), x, y)
-    )
+    return _emit(lanes, (a, b, then, otherwise), lambda ll, a, b, x, y: ll.select(ll.fcmp_ordered("<", a, b), x, y))
 
 
 @intrinsic
@@ -131,9 +129,7 @@ def _access(result: Any, operands: tuple[Any, ...], build: Callable[..., Any]) -
         parts = context.make_array(array)(context, builder, values[0])
         return build(builder, parts.data, builder.extract_value(parts.shape, 1), *values[1:])
 
-    return result(
-        array, *(types.intp if isinstance(kind, types.Integer) else kind for kind in rest)
-    ), generate
+    return result(array, *(types.intp if isinstance(kind, types.Integer) else kind for kind in rest)), generate
 
 
 def _vector_address(builder: Any, data: Any, index: Any, size: int = LANES) -> Any:
@@ -156,9 +152,7 @@ def _pick(builder: Any, a: Any, b: Any, indices: range) -> Any:
 @intrinsic
 def load(_: Any, array: Any, row: Any) -> Any:
     """One row of a float32 array [rows, 16]."""
-    return _access(
-        lanes, (array, row), lambda ll, data, _, row: ll.load(_vector_address(ll, data, row), align=4)
-    )
+    return _access(lanes, (array, row), lambda ll, data, _, row: ll.load(_vector_address(ll, data, row), align=4))
 
 
 @intrinsic

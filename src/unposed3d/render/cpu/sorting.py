@@ -26,14 +26,7 @@ def _block_range(centre: Any, reach: Any, pixels: int) -> tuple[Any, Any]:
 
 @kernel
 def find_boxes(
-    first: int,
-    step: int,
-    footprints: Array,
-    levels: Array,
-    width: int,
-    height: int,
-    records: Array,
-    boxes: Array,
+    first: int, step: int, footprints: Array, levels: Array, width: int, height: int, records: Array, boxes: Array
 ) -> None:
     """Fill `records` and `boxes` from footprints [V, 7, N] that end at squared distances `levels` [V, N]."""
     views, _, count = footprints.shape

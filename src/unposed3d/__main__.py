@@ -1,0 +1,3 @@
+from unposed3d.cli import main
+
+main()

@@ -1,0 +1,5 @@
+"""A reconstructed vehicle as plain data, and its folder on disk."""
+
+from unposed3d.asset.vehicle import Body, ModelIdentity, PhotoCamera, Vehicle
+
+__all__ = ["Body", "ModelIdentity", "PhotoCamera", "Vehicle"]

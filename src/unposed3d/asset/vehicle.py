@@ -1,0 +1,161 @@
+"""The asset. docs/assets.md describes its files."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from unposed3d.body import Shape
+from unposed3d.geometry import Cameras, Splats
+from unposed3d.runtime.errors import InputError, brief_reason
+from unposed3d.runtime.files import PathLike, atomic_directory
+from unposed3d.splatfiles import read_ply, write_ply
+
+FORMAT_VERSION = 1
+SPLATS_FILE, RECORD_FILE, BODY_FILE, PREVIEW_FILE = ("vehicle.ply", "vehicle.json", "body.safetensors", "preview.png")
+
+
+@dataclass(frozen=True, eq=False)
+class PhotoCamera:
+    """The camera that took an upright, uncropped photo."""
+
+    photo: str  # a file name
+    width: int
+    height: int
+    intrinsics: NDArray[np.float32]  # [3, 3]
+    world_to_camera: NDArray[np.float32]  # [4, 4], from the vehicle frame to OpenCV's axes
+
+    @staticmethod
+    def of(photo: str, camera: Cameras) -> PhotoCamera:
+        matrices = (camera.intrinsics.numpy(), camera.world_to_camera.numpy())
+        return PhotoCamera(photo, camera.width, camera.height, *matrices)
+
+    @property
+    def camera(self) -> Cameras:
+        return Cameras(torch.tensor(self.world_to_camera), torch.tensor(self.intrinsics), self.width, self.height)
+
+    @staticmethod
+    def from_json(entry: dict[str, Any]) -> PhotoCamera:
+        intrinsics, pose = (np.array(entry[key], np.float32) for key in ("intrinsics", "world_to_camera"))
+        if intrinsics.shape != (3, 3) or pose.shape != (4, 4) or not np.isfinite([*intrinsics.flat, *pose.flat]).all():
+            raise ValueError("a camera needs 3×3 intrinsics and a 4×4 world_to_camera, all finite")
+        return PhotoCamera(str(entry.get("photo", "")), int(entry["width"]), int(entry["height"]), intrinsics, pose)
+
+
+@dataclass(frozen=True)
+class ModelIdentity:
+    name: str
+    sha256: str  # of the weights' file
+    terms: str
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """The closed surface under the splats."""
+
+    shape: Shape
+    parts: Tensor  # [splats], uint8: a body.parts.Part for each splat
+
+
+@dataclass(frozen=True, eq=False)
+class Vehicle:
+    """A car in metres: x forward, y left, z up, with the origin on the ground under the centre of its box."""
+
+    splats: Splats = field(repr=False)
+    length: float
+    width: float  # without wing mirrors
+    height: float
+    model: ModelIdentity
+    cameras: tuple[PhotoCamera, ...] = field(default=(), repr=False)
+    warnings: tuple[str, ...] = ()
+    body: Body | None = field(default=None, repr=False)  # None from a model without the shared surface
+    preview: Image.Image | None = field(default=None, repr=False)
+
+    def with_length(self, length: float) -> Vehicle:
+        """Scaled evenly about the origin. The cameras move so that they still match their photos."""
+        factor = length / self.length
+        return replace(
+            self,
+            splats=self.splats.scaled(factor),
+            length=float(length),
+            width=self.width * factor,
+            height=self.height * factor,
+            cameras=tuple(PhotoCamera.of(entry.photo, entry.camera.scaled(factor)) for entry in self.cameras),
+            body=self.body and Body(Shape(self.body.shape.vector * factor), self.body.parts),
+        )
+
+    def save(self, directory: PathLike, overwrite: bool = False) -> None:
+        """Write the asset whole or not at all. A directory that holds anything is replaced only on request."""
+        record = {
+            "format_version": FORMAT_VERSION,
+            "length": self.length,
+            "width": self.width,
+            "height": self.height,
+            "warnings": self.warnings,
+            "model": asdict(self.model),
+            "cameras": [asdict(camera) for camera in self.cameras],
+        }
+        with atomic_directory(directory, overwrite) as draft:
+            write_ply(self.splats, draft / SPLATS_FILE)
+            (draft / RECORD_FILE).write_text(json.dumps(record, indent=1, default=np.ndarray.tolist) + "\n")
+            if self.body:
+                shape = self.body.shape
+                pieces = {
+                    "shell": shape.shell,
+                    "wheels": shape.wheels,
+                    "mirror": shape.mirror,
+                    "parts": self.body.parts,
+                }
+                (draft / BODY_FILE).write_bytes(save({name: piece.clone() for name, piece in pieces.items()}))
+            if self.preview:
+                self.preview.save(draft / PREVIEW_FILE, compress_level=1)
+
+    @staticmethod
+    def load(directory: PathLike) -> Vehicle:
+        folder = Path(directory)
+        try:
+            record = json.loads((folder / RECORD_FILE).read_bytes())
+            if record["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{folder} was written by a newer unposed3d; upgrade to open it")
+            splats = read_ply(folder / SPLATS_FILE)
+            return Vehicle(
+                splats,
+                length=float(record["length"]),
+                width=float(record["width"]),
+                height=float(record["height"]),
+                model=ModelIdentity(**record["model"]),
+                cameras=tuple(map(PhotoCamera.from_json, record["cameras"])),
+                warnings=tuple(record["warnings"]),
+                body=_read_body(folder / BODY_FILE, len(splats)),
+                preview=_read_preview(folder / PREVIEW_FILE),
+            )
+        except KeyError as error:
+            raise InputError(f"{folder} is not a whole asset: it lacks {error}") from error
+        except (OSError, ValueError, TypeError, SafetensorError) as error:
+            raise InputError(f"can't read an asset from {folder}: {brief_reason(error)}") from error
+
+
+def _read_body(path: Path, splats: int) -> Body | None:
+    if not path.exists():
+        return None
+    pieces = load_file(path)
+    if len(pieces["parts"]) != splats:
+        raise ValueError(f"{SPLATS_FILE} was edited and no longer matches {BODY_FILE}; remove the latter")
+    return Body(Shape.from_pieces(pieces["shell"], pieces["wheels"], pieces["mirror"]), pieces["parts"].clone())
+
+
+def _read_preview(path: Path) -> Image.Image | None:
+    if not path.exists():
+        return None
+    with Image.open(path) as image:
+        return image.copy()

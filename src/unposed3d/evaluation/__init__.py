@@ -1,0 +1,1 @@
+"""Scoring reconstructions on posed cars. docs/quality.md gives the protocol."""

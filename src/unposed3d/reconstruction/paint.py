@@ -1,0 +1,57 @@
+"""Paints a surface from its shots."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from unposed3d.body import Surface
+from unposed3d.body.parts import Part
+from unposed3d.body.wheels import share_wheels
+from unposed3d.fitting.evidence import fuse, stack, unproject
+from unposed3d.fitting.exposure import exposure_gains
+from unposed3d.geometry import Cameras
+from unposed3d.geometry.images import ramp
+from unposed3d.geometry.views import View
+from unposed3d.model.crops import crop_camera
+from unposed3d.model.lifting import lift_features
+from unposed3d.model.painter import describe_surface
+from unposed3d.model.weights import Model
+from unposed3d.runtime.precision import autocast
+
+PLATE_DOUBT = (0.1, 0.3)  # probabilities at which blanking starts and is complete
+
+
+@dataclass(frozen=True)
+class Paintwork:
+    texture: Tensor  # [2, 3, H, W]
+    parts: Tensor  # [H, W]
+    copied: Tensor  # [2, 1, H, W]: how well photos saw each texel, or 0 where it must not show them
+    views: list[View]  # at their common exposure
+
+
+def paint(model: Model, surface: Surface, views: Sequence[View], features: Tensor, keep_plates: bool) -> Paintwork:
+    each = stack([unproject(surface, view) for view in views])
+    if len(views) > 1:
+        gains = exposure_gains(each)[..., None, None]
+        each.colors.mul_(gains[:, None]).clamp_(0, 1)
+        views = [replace(view, image=(view.image * gain).clamp(0, 1)) for view, gain in zip(views, gains, strict=True)]
+    seen = fuse(each)
+    colors, quality, _ = share_wheels(seen.colors, seen.quality)
+    crops = Cameras.stack([crop_camera(view, model.config.crop_width, model.config.crop_height) for view in views])
+    inputs = (colors, quality, describe_surface(surface), lift_features(surface, features, crops))
+    with autocast():
+        painting = model.painter(*(tensor[None] for tensor in inputs))
+
+    odds = F.interpolate(painting.part_logits, scale_factor=2.0, mode="bilinear")[0].softmax(0)
+    plate = ramp(odds[Part.PLATE], *PLATE_DOUBT)
+    if keep_plates:
+        texture = torch.lerp(painting.texture[0], colors, plate * ramp(quality, 0.1, 0.2))
+    else:
+        texture = torch.lerp(painting.texture[0], painting.invented[0], plate)
+    copied = seen.quality if keep_plates else seen.quality * (1 - F.max_pool2d(plate[None], 5, 1, 2))
+    return Paintwork(texture.clamp(0, 1), odds.max(0).indices, copied, list(views))

@@ -1,0 +1,83 @@
+"""The network's forward pass, from shots to a coarse car and a camera for each shot."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from unposed3d.geometry import Cameras, Splats, intrinsic_matrix
+from unposed3d.model.camera_head import CameraCode, describe_lens
+from unposed3d.model.config import ModelConfig
+from unposed3d.model.crops import crop, crop_camera, turned
+from unposed3d.model.encoder import MASK_FEATURES, encode_crops
+from unposed3d.model.network import Prediction
+from unposed3d.model.weights import Model
+from unposed3d.reconstruction.shots import Shot
+from unposed3d.runtime.errors import ModelError
+from unposed3d.runtime.precision import autocast
+
+GROUP_VIEWS = 4  # the network is trained on this many at most; more are split into groups
+WIDEST_FOCAL = 0.3  # in lengths of the photo's longer side
+
+
+@dataclass(frozen=True)
+class Encoded:
+    features: Tensor  # [V, tokens, C]
+    crops: Cameras  # [V], posed relative to the photos' cameras
+    lenses: Tensor  # [V, lens features]
+
+
+@dataclass(frozen=True)
+class CoarseCar:
+    size: Tensor  # [3]
+    splats: Splats  # with the surface model, the left half comes first
+    shots: list[Shot]  # with their cameras in the vehicle frame
+
+
+def encode(config: ModelConfig, shots: Sequence[Shot]) -> Encoded:
+    crops = [crop(shot.view, config.crop_width, config.crop_height) for shot in shots]
+    cameras = Cameras.stack([view.camera for view in crops])
+    lenses = describe_lens(cameras, torch.tensor([shot.focal_known for shot in shots]))
+    features = encode_crops(config.encoder, crops)
+    if features.shape[-1] != config.encoder_width + MASK_FEATURES:
+        raise ModelError(f"{config.encoder} is not the encoder that these weights were trained with")
+    return Encoded(features, cameras, lenses)
+
+
+def run_network(model: Model, encoded: Encoded, groups: Tensor) -> Prediction:
+    """One prediction for each row of view numbers in `groups` [B, V]."""
+    with autocast():
+        return model.network(encoded.features[groups], encoded.lenses[groups])
+
+
+def predict(model: Model, shots: Sequence[Shot], encoded: Encoded) -> CoarseCar:
+    # Interleaved, so that each group of a walk-around sees the car from all round.
+    count, rows = len(shots), math.ceil(len(shots) / GROUP_VIEWS)
+    groups = torch.arange(rows * math.ceil(count / rows)).view(-1, rows).T % count
+    prediction = run_network(model, encoded, groups)
+    size = prediction.size.mean(0)
+    splats = prediction.splats(size.expand(rows, 3))
+    placed = [
+        _place(shot, prediction.cameras[number % rows, number // rows], encoded.crops[number], size[2])
+        for number, shot in enumerate(shots)
+    ]
+    return CoarseCar(size, replace(splats[0], means=splats.means.mean(0)), placed)
+
+
+def _place(shot: Shot, code: CameraCode, first_crop: Cameras, car_height: Tensor) -> Shot:
+    """Give the shot the camera whose crop is the one that the network described."""
+    cropped = first_crop
+    wanted_focal = code.decode(first_crop, car_height).focal[1]
+    for _ in range(0 if shot.focal_known else 3):  # off the axis, the crop doesn't zoom quite as the photo does
+        camera = shot.view.camera
+        least = WIDEST_FOCAL * max(shot.photo_size) / shot.photo_camera.focal[1]
+        focal = camera.focal * torch.maximum(wanted_focal / cropped.focal[1], least)
+        shot = shot.seen_by(replace(camera, intrinsics=intrinsic_matrix(focal, camera.principal_point)))
+        cropped = crop_camera(shot.view, cropped.width, cropped.height)
+    posed = replace(code, log_fov=CameraCode.encode(cropped, car_height).log_fov).decode(cropped, car_height)
+    pose = turned(posed, cropped.rotation.T).world_to_camera
+    return shot.seen_by(replace(shot.view.camera, world_to_camera=pose))

@@ -1,0 +1,45 @@
+"""Fits the predicted cameras, then the shape, to the photos."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from unposed3d.body import Shape
+from unposed3d.body.space import denting_modes, piece_modes
+from unposed3d.fitting.solver import Fitter, Prior, Stage
+from unposed3d.geometry import rigid_matrix
+from unposed3d.reconstruction.shots import Shot
+
+# How far the network is usually wrong.
+POSE_DOUBT = (0.03, 0.03, 0.02, 0.06, 0.06, 0.03)  # see fitting.poses.CORRECTIONS
+SHAPE_DOUBT = 0.3  # as a share of how much cars differ
+STAGES = (Stage(3, 0.06), Stage(3, 0.025, 0.035), Stage(4, 0.015, 0.02), Stage(4, 0.012, 0.012))
+DETAIL_STAGES = (Stage(4, 0.01, 0.012),)
+DETAIL_VIEWS = 3  # with fewer, dents would only follow the masks' flaws
+
+
+def refine_geometry(shape: Shape, shots: Sequence[Shot], modes: Tensor) -> tuple[Shape, list[Shot], Tensor]:
+    """The fitted shape and shots, and how many metres each outline is still missed by."""
+    fitter = Fitter([shot.view for shot in shots])
+    cameras = torch.tensor([(*POSE_DOUBT, shot.focal_doubt) for shot in shots])
+    smooth = torch.cat([SHAPE_DOUBT * modes, piece_modes(0.02)])
+    shape = fitter.fit(shape, Prior(smooth, cameras), STAGES)
+    if len(shots) >= DETAIL_VIEWS:
+        dents = torch.cat([denting_modes(shape, 0.008, 0.35), piece_modes(0.01)])
+        shape = fitter.fit(shape, Prior(dents, cameras / 4), DETAIL_STAGES)
+    fitted = [shot.seen_by(view.camera) for shot, view in zip(shots, fitter.views, strict=True)]
+    return shape, fitted, fitter.misfits(shape)
+
+
+def centred(shape: Shape, shots: Sequence[Shot]) -> tuple[Shape, list[Shot]]:
+    """The same scene, with the origin under the middle of the car."""
+    middle = float(sum(bound[0] for bound in shape.bounds)) / 2
+    to_old_frame = rigid_matrix(torch.eye(3), torch.tensor([middle, 0, 0]))
+    cameras = [
+        replace(shot.view.camera, world_to_camera=shot.view.camera.world_to_camera @ to_old_frame) for shot in shots
+    ]
+    return shape.advanced(-middle), [shot.seen_by(camera) for shot, camera in zip(shots, cameras, strict=True)]

@@ -1,0 +1,71 @@
+"""A photo made ready for reconstruction."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from unposed3d.geometry import Cameras, intrinsic_matrix
+from unposed3d.geometry.views import View, close_up
+from unposed3d.photos import Sighting
+from unposed3d.runtime.errors import InputError
+
+TYPICAL_FOCAL = 1.0  # in lengths of the photo's longer side; stands in until the network has looked
+# Standard deviations of the log focal length.
+GIVEN_DOUBT, EXIF_DOUBT, PREDICTED_DOUBT = 0.0, 0.03, 0.15
+
+
+@dataclass(frozen=True)
+class Shot:
+    name: str
+    view: View  # the car's part of the photo
+    photo_size: tuple[int, int]
+    view_to_photo: Tensor  # [3, 3], on pixels
+    focal_doubt: float
+    warnings: tuple[str, ...]
+
+    @staticmethod
+    def of(sighting: Sighting, intrinsics: ArrayLike | None) -> Shot:
+        photo = sighting.photo
+        size = torch.tensor([photo.width, photo.height])
+        if intrinsics is not None:
+            matrix, doubt = _checked_intrinsics(intrinsics, photo.name), GIVEN_DOUBT
+        else:
+            focal = photo.focal or TYPICAL_FOCAL * max(photo.width, photo.height)
+            matrix = intrinsic_matrix(torch.full((2,), focal), size / 2)
+            doubt = EXIF_DOUBT if photo.focal else PREDICTED_DOUBT
+        view = close_up(photo.pixels, sighting.mask, Cameras(torch.eye(4), matrix, photo.width, photo.height))
+        if not (view.mask > 0.5).any():
+            raise InputError(f"the mask of {photo.name} is too thin to be a car's")
+        to_photo = matrix @ view.camera.intrinsics.inverse()
+        return Shot(photo.name, view, (photo.width, photo.height), to_photo, doubt, sighting.warnings)
+
+    @property
+    def focal_known(self) -> bool:
+        return self.focal_doubt < PREDICTED_DOUBT
+
+    @property
+    def photo_camera(self) -> Cameras:
+        camera = self.view.camera
+        return Cameras(camera.world_to_camera, self.view_to_photo @ camera.intrinsics, *self.photo_size)
+
+    def seen_by(self, camera: Cameras) -> Shot:
+        return replace(self, view=replace(self.view, camera=camera))
+
+
+def _checked_intrinsics(intrinsics: ArrayLike, name: str) -> Tensor:
+    problem = f"the intrinsics of {name} must be [[fx, 0, cx], [0, fy, cy], [0, 0, 1]], in pixels"
+    try:
+        matrix = torch.from_numpy(np.array(intrinsics, np.float32))
+    except (TypeError, ValueError) as error:
+        raise InputError(problem) from error
+    if matrix.shape != (3, 3) or not matrix.isfinite().all() or (matrix.diagonal()[:2] < 10).any():
+        raise InputError(problem)
+    pinhole = intrinsic_matrix(matrix.diagonal()[:2], matrix[:2, 2])
+    if not torch.allclose(matrix, pinhole, atol=0.5):
+        raise InputError(problem)
+    return pinhole
