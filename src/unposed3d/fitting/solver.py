@@ -14,10 +14,12 @@ from unposed3d.fitting.agreement import add_agreement, edge_image
 from unposed3d.fitting.equations import NormalEquations, cauchy_weight
 from unposed3d.fitting.outline import Outline
 from unposed3d.fitting.poses import CORRECTIONS, corrected, sensitivity
+from unposed3d.fitting.rims import rim_points, rim_residuals
 from unposed3d.geometry.views import View
 
 SHELL_SAMPLES = (48, 144)
 SHELL_POINTS = SHELL_SAMPLES[0] * SHELL_SAMPLES[1]
+ZOOM_DRIFT = 0.015  # of the log focal length, between views through one lens
 OUTLINE_STRENGTH = 0.5  # neighbouring samples of an outline are far from independent
 
 
@@ -28,6 +30,7 @@ class Stage:
     steps: int
     tolerance: float  # metres between a rim and an outline that count as a fair match
     edge_scale: float | None = None  # metres; None fits the outlines alone
+    rims: bool = False  # also fit the wheels' rims in those edges
 
 
 @dataclass(frozen=True)
@@ -36,12 +39,20 @@ class Prior:
 
     modes: Tensor  # [K, shape values]
     cameras: Tensor | None = None  # [views, CORRECTIONS]; None holds the cameras still
+    same_lens: Tensor | None = None  # [views, views], true for views that should zoom together
 
 
 def sample_points(shape: Shape) -> Tensor:
     """Points [..., P, 3] all over the left side, the shell's first. Linear in the shape's vector."""
     shell = grid.resample(shape.shell, *SHELL_SAMPLES).flatten(-3, -2)
     return torch.cat([shell, shape.tyre_rings(64).flatten(-4, -2), shape.mirror_grid(8, 16).flatten(-3, -2)], -2)
+
+
+def _tie_zooms(equations: NormalEquations, same_lens: Tensor, values: Tensor) -> None:
+    zooms = slice(equations.cameras.start + CORRECTIONS - 1, None, CORRECTIONS)
+    stiffness = (torch.eye(len(same_lens)) - same_lens / same_lens.sum(1)) / ZOOM_DRIFT**2
+    equations.hessian[zooms, zooms] += stiffness
+    equations.gradient[zooms] += stiffness @ values[zooms]
 
 
 class Fitter:
@@ -55,6 +66,7 @@ class Fitter:
     def fit(self, start: Shape, prior: Prior, stages: Sequence[Stage]) -> Shape:
         modes, views = len(prior.modes), len(self.views)
         basis = sample_points(Shape(prior.modes)).permute(1, 2, 0).contiguous()  # [P, 3, K]
+        rim_basis = rim_points(Shape(prior.modes)).movedim(0, -1).contiguous()
         camera_spread = torch.zeros(views, CORRECTIONS) if prior.cameras is None else prior.cameras
         spread = torch.cat([torch.ones(modes), camera_spread.flatten()])
         unknowns = torch.zeros_like(spread)
@@ -67,6 +79,12 @@ class Fitter:
                 self._add_outlines(equations, points, basis, stage.tolerance)
                 if edges:
                     self._add_agreement(equations, shape, points[:SHELL_POINTS], basis[:SHELL_POINTS], edges)
+                if stage.rims:
+                    for number, (view, image) in enumerate(zip(self.views, edges, strict=True)):
+                        if rows := rim_residuals(view.camera, image, rim_points(shape), rim_basis):
+                            equations.add(number, *rows)
+                if prior.same_lens is not None:
+                    _tie_zooms(equations, prior.same_lens, unknowns * spread)
                 unknowns = equations.solve(unknowns, spread)
                 shape = Shape(start.vector + unknowns[:modes] @ prior.modes)
                 corrections = unknowns[modes:].view(views, -1) * camera_spread

@@ -13,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import nn
 
+from unposed3d.model.archetypes import Archetypes
 from unposed3d.model.config import ModelConfig
 from unposed3d.model.network import Network
 from unposed3d.model.painter import Painter
@@ -27,7 +28,7 @@ FULL_PRECISION = ("shape_space.mean", "network.anchors")
 
 
 class Model(nn.Module):
-    """The paper's network and, if `config.surface`, the shape space and the painter."""
+    """The paper's network and, if `config.surface`, the shape space, the painter and the archetypes."""
 
     def __init__(self, config: ModelConfig, name: str, terms: str) -> None:
         super().__init__()
@@ -36,9 +37,13 @@ class Model(nn.Module):
         self.network = Network(config)
         if config.surface:
             self.shape_space, self.painter = ShapeSpace(), Painter(config)
+            self.archetypes = Archetypes(config.archetypes)
 
     def save(self, path: PathLike) -> None:
-        tensors = {name: value if name in FULL_PRECISION else value.half() for name, value in self.state_dict().items()}
+        tensors = {
+            name: value if name in FULL_PRECISION or not value.is_floating_point() else value.half()
+            for name, value in self.state_dict().items()
+        }
         header = {
             "format_version": FORMAT_VERSION,
             "name": self.name,

@@ -11,11 +11,12 @@ from torch import Tensor
 
 from unposed3d.body import Surface
 from unposed3d.body.parts import Part
+from unposed3d.body.surface import SHELL
 from unposed3d.body.wheels import share_wheels
 from unposed3d.fitting.evidence import fuse, stack, unproject
 from unposed3d.fitting.exposure import exposure_gains
 from unposed3d.geometry import Cameras
-from unposed3d.geometry.images import ramp
+from unposed3d.geometry.images import blur, ramp
 from unposed3d.geometry.views import View
 from unposed3d.model.crops import crop_camera
 from unposed3d.model.lifting import lift_features
@@ -23,6 +24,8 @@ from unposed3d.model.painter import describe_surface
 from unposed3d.model.weights import Model
 from unposed3d.runtime.precision import autocast
 
+UNSEEN_QUALITY = (0.04, 0.25)  # from where an archetype takes over, to where the photos do
+ARCHETYPE_SHARE = 1.0
 PLATE_DOUBT = (0.1, 0.3)  # probabilities at which blanking starts and is complete
 
 
@@ -53,5 +56,18 @@ def paint(model: Model, surface: Surface, views: Sequence[View], features: Tenso
         texture = torch.lerp(painting.texture[0], colors, plate * ramp(quality, 0.1, 0.2))
     else:
         texture = torch.lerp(painting.texture[0], painting.invented[0], plate)
+    texture, odds = _dress_unseen(model, surface, texture, odds, painting.paint[0], seen.quality)
     copied = seen.quality if keep_plates else seen.quality * (1 - F.max_pool2d(plate[None], 5, 1, 2))
     return Paintwork(texture.clamp(0, 1), odds.max(0).indices, copied, list(views))
+
+
+def _dress_unseen(
+    model: Model, surface: Surface, texture: Tensor, parts: Tensor, paint: Tensor, quality: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Replace the painter's guesses with an archetype, wherever neither side was seen."""
+    seen = ramp(blur(quality.amax(0)[SHELL], 3.0), *UNSEEN_QUALITY)
+    colors, own_parts = model.archetypes.dress(surface.shape, texture.mean(0)[SHELL], parts[SHELL], paint, seen)
+    texture, parts = texture.clone(), parts.clone()
+    texture[SHELL].lerp_(colors, ARCHETYPE_SHARE * (1 - seen))
+    parts[SHELL].lerp_(own_parts, 1 - seen)
+    return texture, parts

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from unposed3d.geometry import Cameras, Splats, intrinsic_matrix
+from unposed3d.geometry import Cameras, Splats
 from unposed3d.model.camera_head import CameraCode, describe_lens
 from unposed3d.model.config import ModelConfig
 from unposed3d.model.crops import crop, crop_camera, turned
@@ -22,6 +23,7 @@ from unposed3d.runtime.precision import autocast
 
 GROUP_VIEWS = 4  # the network is trained on this many at most; more are split into groups
 WIDEST_FOCAL = 0.3  # in lengths of the photo's longer side
+LENS_LIKENESS = 0.35  # between log focal lengths
 
 
 @dataclass(frozen=True)
@@ -61,23 +63,35 @@ def predict(model: Model, shots: Sequence[Shot], encoded: Encoded) -> CoarseCar:
     prediction = run_network(model, encoded, groups)
     size = prediction.size.mean(0)
     splats = prediction.splats(size.expand(rows, 3))
-    placed = [
-        _place(shot, prediction.cameras[number % rows, number // rows], encoded.crops[number], size[2])
-        for number, shot in enumerate(shots)
-    ]
+    codes = [prediction.cameras[number % rows, number // rows] for number in range(count)]
+    shots = _sharing_lenses([_zoomed(shot, codes[n], encoded.crops[n]) for n, shot in enumerate(shots)])
+    placed = [_placed(shot, code, model.config, size[2]) for shot, code in zip(shots, codes, strict=True)]
     return CoarseCar(size, replace(splats[0], means=splats.means.mean(0)), placed)
 
 
-def _place(shot: Shot, code: CameraCode, first_crop: Cameras, car_height: Tensor) -> Shot:
-    """Give the shot the camera whose crop is the one that the network described."""
-    cropped = first_crop
-    wanted_focal = code.decode(first_crop, car_height).focal[1]
+def _zoomed(shot: Shot, code: CameraCode, cropped: Cameras) -> Shot:
+    """Give a shot with an unknown lens the focal length at which its crop has the predicted field of view."""
+    wanted = cropped.height / (2 * float(code.log_fov.exp()))
     for _ in range(0 if shot.focal_known else 3):  # off the axis, the crop doesn't zoom quite as the photo does
-        camera = shot.view.camera
-        least = WIDEST_FOCAL * max(shot.photo_size) / shot.photo_camera.focal[1]
-        focal = camera.focal * torch.maximum(wanted_focal / cropped.focal[1], least)
-        shot = shot.seen_by(replace(camera, intrinsics=intrinsic_matrix(focal, camera.principal_point)))
+        shot = shot.with_focal(max(shot.focal * wanted / float(cropped.focal[1]), WIDEST_FOCAL * max(shot.photo_size)))
         cropped = crop_camera(shot.view, cropped.width, cropped.height)
+    return shot
+
+
+def _sharing_lenses(shots: list[Shot]) -> list[Shot]:
+    """Photos of one size whose lenses look alike were taken through the same one."""
+    shared = list(shots)
+    for size in {shot.photo_size for shot in shots}:
+        guesses = {n: shot.focal for n, shot in enumerate(shots) if shot.photo_size == size and not shot.focal_known}
+        for number, focal in guesses.items():
+            if abs(math.log(focal / (usual := statistics.median(guesses.values())))) < LENS_LIKENESS:
+                shared[number] = shots[number].with_focal(usual)
+    return shared
+
+
+def _placed(shot: Shot, code: CameraCode, config: ModelConfig, car_height: Tensor) -> Shot:
+    """Give the shot the pose at which the car fills its crop as predicted."""
+    cropped = crop_camera(shot.view, config.crop_width, config.crop_height)
     posed = replace(code, log_fov=CameraCode.encode(cropped, car_height).log_fov).decode(cropped, car_height)
     pose = turned(posed, cropped.rotation.T).world_to_camera
     return shot.seen_by(replace(shot.view.camera, world_to_camera=pose))

@@ -17,8 +17,8 @@ from unposed3d.reconstruction.shots import Shot
 # How far the network is usually wrong.
 POSE_DOUBT = (0.03, 0.03, 0.02, 0.06, 0.06, 0.03)  # see fitting.poses.CORRECTIONS
 SHAPE_DOUBT = 0.3  # as a share of how much cars differ
-STAGES = (Stage(3, 0.06), Stage(3, 0.025, 0.035), Stage(4, 0.015, 0.02), Stage(4, 0.012, 0.012))
-DETAIL_STAGES = (Stage(4, 0.01, 0.012),)
+STAGES = (Stage(3, 0.06), Stage(4, 0.025, 0.035, True), Stage(4, 0.015, 0.02, True), Stage(3, 0.012, 0.012, True))
+DETAIL_STAGES = (Stage(4, 0.01, 0.012, True),)
 DETAIL_VIEWS = 3  # with fewer, dents would only follow the masks' flaws
 
 
@@ -26,11 +26,13 @@ def refine_geometry(shape: Shape, shots: Sequence[Shot], modes: Tensor) -> tuple
     """The fitted shape and shots, and how many metres each outline is still missed by."""
     fitter = Fitter([shot.view for shot in shots])
     cameras = torch.tensor([(*POSE_DOUBT, shot.focal_doubt) for shot in shots])
+    lenses = torch.tensor([(*shot.photo_size, round(shot.focal, 1)) for shot in shots])
+    same_lens = (lenses == lenses[:, None]).all(-1)
     smooth = torch.cat([SHAPE_DOUBT * modes, piece_modes(0.02)])
-    shape = fitter.fit(shape, Prior(smooth, cameras), STAGES)
+    shape = fitter.fit(shape, Prior(smooth, cameras, same_lens), STAGES)
     if len(shots) >= DETAIL_VIEWS:
         dents = torch.cat([denting_modes(shape, 0.008, 0.35), piece_modes(0.01)])
-        shape = fitter.fit(shape, Prior(dents, cameras / 4), DETAIL_STAGES)
+        shape = fitter.fit(shape, Prior(dents, cameras / 4, same_lens), DETAIL_STAGES)
     fitted = [shot.seen_by(view.camera) for shot, view in zip(shots, fitter.views, strict=True)]
     return shape, fitted, fitter.misfits(shape)
 

@@ -53,6 +53,16 @@ class Shot:
         camera = self.view.camera
         return Cameras(camera.world_to_camera, self.view_to_photo @ camera.intrinsics, *self.photo_size)
 
+    @property
+    def focal(self) -> float:
+        """In the photo's pixels."""
+        return float(self.photo_camera.focal[1])
+
+    def with_focal(self, focal: float) -> Shot:
+        camera = self.view.camera
+        intrinsics = intrinsic_matrix(camera.focal * focal / self.focal, camera.principal_point)
+        return self.seen_by(replace(camera, intrinsics=intrinsics))
+
     def seen_by(self, camera: Cameras) -> Shot:
         return replace(self, view=replace(self.view, camera=camera))
 

@@ -29,7 +29,7 @@ class TrainConfig:
 
     model: ModelConfig = field(default_factory=ModelConfig)
     network: Schedule = Schedule(steps=4200, batch=16, learning_rate=1.5e-3, weight_decay=0.1)
-    painter: Schedule = Schedule(steps=8000, batch=4, learning_rate=1.5e-3, weight_decay=0.02)
+    painter: Schedule = Schedule(steps=6000, batch=4, learning_rate=1.5e-3, weight_decay=0.02)
     hold_out_every: int = 10
     """Every nth car is kept out of training, for development. 0 keeps none out."""
     redrawn_takes: int = 4
@@ -58,6 +58,7 @@ PRESETS = {
         model=PAPER, network=Schedule(steps=200_000, batch=8, learning_rate=2e-4, weight_decay=0.05), target_width=224
     ),
 }
+MAY_BE_ZERO = {"seed", "hold_out_every", "redrawn_takes", "view_decay", "weight_decay", "sh_degree", "surface"}
 
 
 def _changed(base: Any, changes: dict[str, Any], prefix: str = "") -> Any:
@@ -71,8 +72,8 @@ def _changed(base: Any, changes: dict[str, Any], prefix: str = "") -> Any:
             raise ValueError(f"there is no setting {prefix}{key}")
         elif type(value) is not type(current) and (type(value), type(current)) not in ((int, float), (list, tuple)):
             raise ValueError(f"{prefix}{key} must be like {current!r}")
-        elif isinstance(value, int | float) and value < 0:
-            raise ValueError(f"{prefix}{key} can't be negative")
+        elif isinstance(value, int | float) and (value < 0 or (value == 0 and key not in MAY_BE_ZERO)):
+            raise ValueError(f"{prefix}{key} is too small")
         else:
             values[key] = type(current)(value)
     return replace(base, **values)

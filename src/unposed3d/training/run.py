@@ -17,6 +17,7 @@ from unposed3d.model.network import surface_anchors
 from unposed3d.model.weights import FILE_NAME, Model
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import atomic_file, check_destination
+from unposed3d.training.averaging import learn_archetypes
 from unposed3d.training.cache import CarCache
 from unposed3d.training.config import TrainConfig
 from unposed3d.training.loop import Trainer
@@ -79,5 +80,7 @@ def train(data: Path, out: Path, config: TrainConfig, only: Literal["network", "
     if only is not None:
         return None
     if accelerator.is_main_process:
+        if config.model.surface:
+            learn_archetypes(model.archetypes, [prepared.textures[car] for car in training])
         model.save(out / FILE_NAME)
     return out / FILE_NAME

@@ -1,0 +1,46 @@
+"""Redraws the demo's input and the README's sheet of cars.
+
+python recipes/pictures.py ../shared/data/turntable
+"""
+
+import sys
+from pathlib import Path
+
+import torch
+
+import unposed3d
+from unposed3d.asset.viewing import all_round, cameras_around, to_image
+from unposed3d.cli.assets import DEMO_PICTURE
+from unposed3d.datasets import read_posed_cars
+from unposed3d.geometry.images import blur
+from unposed3d.render import render
+
+DEMO_CAR = 50  # by rank in train; never trained on
+SHEET = ((0, 2), (1, 2), (2, 2), (3, 2))  # rank in val, and the one view that the car is made from
+TILE = (330, 190)
+
+
+def draw_demo(data: Path) -> None:
+    car = read_posed_cars(data / "train")[DEMO_CAR]
+    vehicle = unposed3d.reconstruct([frame.photo for frame in car.frames])
+    width, height = 1100, 680
+    camera = cameras_around(vehicle, [(42, 7), (90, 7)], width, height)[0]
+
+    footprint = torch.zeros(height, width)
+    x, y = camera.project(vehicle.splats.means * torch.tensor([1, 1, 0]))[0].long().T
+    footprint[y.clamp(0, height - 1), x.clamp(0, width - 1)] = 1
+    backdrop = torch.linspace(0.9, 0.66, height)[:, None] * (1 - 0.55 * (3 * blur(footprint, 9)).clamp_max(1))
+    to_image(render(vehicle.splats, camera, backdrop.expand(3, -1, -1)).color).save(DEMO_PICTURE, quality=92)
+
+
+def draw_sheet(data: Path) -> None:
+    cars, rows = read_posed_cars(data / "val"), []
+    for rank, view in SHEET:
+        vehicle = unposed3d.reconstruct([cars[rank].frames[view].photo])
+        rows.append(torch.cat([*all_round(vehicle, *TILE)[[3, 0, 1, 2, 4]]], -1))
+    to_image(torch.cat(rows, -2)).save(Path(__file__).parents[1] / "docs/cars.jpg", quality=90)
+
+
+if __name__ == "__main__":
+    draw_demo(Path(sys.argv[1]))
+    draw_sheet(Path(sys.argv[1]))
