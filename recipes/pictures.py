@@ -15,7 +15,7 @@ from unposed3d.datasets import read_posed_cars
 from unposed3d.geometry.images import blur
 from unposed3d.render import render
 
-DEMO_CAR = 50  # by rank in train; never trained on
+DEMO_CAR = 130  # by rank in train; never trained on
 SHEET = ((0, 2), (1, 2), (2, 2), (3, 2))  # rank in val, and the one view that the car is made from
 TILE = (330, 190)
 

@@ -70,6 +70,16 @@ class Shape:
             x += distance
         return moved
 
+    def with_wheels_covered(self) -> Shape:
+        """With any wheel that would break through the wing above it made smaller."""
+        covered = Shape(self.vector.clone())
+        x, y, z = self.shell.flatten(0, 1).T
+        for wheel in covered.wheels:
+            above = ((x - wheel[0]).abs() < 0.15) & (y > wheel[1] - wheel[3])
+            if above.any():
+                wheel[2] = (z[above].max() / 2 - 0.02).clamp(0.8 * wheel[2], wheel[2])
+        return covered
+
     def tyre_rings(self, count: int) -> Tensor:
         """[..., 2 wheels, 4, count, 3]: circles on the outer wall, the tread's edges and the inner wall."""
         angle = torch.arange(count) * 2 * math.pi / count

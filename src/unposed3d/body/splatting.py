@@ -90,7 +90,8 @@ def _wells(surface: Surface) -> list[Splats]:
         back, reach = y - width - ARCH_GAP, radius + ARCH_GAP + INSET
         nearby = shell[(shell[:, 0] - hub[0]).abs() < 1.3 * radius]
         nearby = nearby[nearby[:, 1] > nearby[:, 1].max() / 2]
-        floor = nearby[:, 2].min() + 2 * ARCH_GAP
+        ahead = nearby[:, 0] > nearby[:, 0].median()
+        floor = torch.maximum(nearby[ahead, 2].min(), nearby[~ahead, 2].min()) + 3 * ARCH_GAP
         rim = _band(hub, reach, y, y, LINER_STEPS)[0][:, 0]
         lip = nearby[torch.cdist(rim[:, ::2], nearby[:, ::2]).argmin(1), 1:2] - 1.5 * ARCH_GAP
         points, around, inwards = _band(hub, reach, lip.clamp_min(back + ARCH_GAP), back, LINER_STEPS)

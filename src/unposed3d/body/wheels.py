@@ -7,12 +7,13 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from unposed3d.body.surface import WHEEL_TEXELS, WHEELS, wheel_reach
+from unposed3d.body.surface import WHEEL_TEXELS, WHEELS, wheel_chart, wheel_reach
 from unposed3d.geometry.images import pixel_centres, ramp
 
 STOCK = 4  # as a source: none of the car's own wheels
 LEGIBLE = 0.17  # the mean quality below which a wheel's design can't be made out
-GOOD_ENOUGH = 0.6  # of the best wheel's quality
+OFF_CENTRE = 0.09  # wheel radii by which a rim may be off before it counts for little
+GOOD_ENOUGH = 0.72  # of the best wheel's quality
 
 
 @cache
@@ -32,11 +33,20 @@ def _faces(atlas: Tensor) -> Tensor:
     return atlas[WHEELS].unflatten(-2, (2, -1)).transpose(1, 2)
 
 
-def wheel_sources(quality: Tensor) -> Tensor:
+def roundness(colors: Tensor) -> Tensor:
+    """How well each wheel's rim [4] is centred on its hub. A steered wheel's lies off to one side."""
+    faces = _faces(colors).mean(2).flatten(0, 1)[:, wheel_reach() < 0.95]
+    metal = (faces - faces.quantile(0.3, dim=1, keepdim=True)).clamp_min(0) + 0.01
+    lengthwise = wheel_chart()[wheel_reach() < 0.95, 0]  # shade makes every rim lopsided from top to bottom
+    return 0.02 + (-((metal @ lengthwise / metal.sum(1) / OFF_CENTRE) ** 2)).exp()
+
+
+def wheel_sources(quality: Tensor, merit: Tensor | float) -> Tensor:
     """The wheel that each wheel should copy [4], given how well the atlas [2, 1, H, W] was seen."""
     seen = _faces(quality)[..., wheel_reach() < 0.75].mean((2, 3)).flatten()
     if seen.max() < LEGIBLE:
         return torch.full((4,), STOCK)
+    seen = seen * merit * (seen >= LEGIBLE / 2)
     return torch.where(seen >= GOOD_ENOUGH * seen.max(), torch.arange(4), seen.argmax())
 
 
@@ -48,7 +58,7 @@ def copy_wheels(atlas: Tensor, sources: Tensor, stock: Tensor) -> Tensor:
     return copied
 
 
-def share_wheels(colors: Tensor, quality: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Evidence [2, 3 or 1, H, W] in which every wheel is legible, and each wheel's source."""
-    sources = wheel_sources(quality)
+def share_wheels(colors: Tensor, quality: Tensor, merit: Tensor | float = 1.0) -> tuple[Tensor, Tensor, Tensor]:
+    """Evidence [2, 3 or 1, H, W] in which every wheel is legible, and each wheel's source. `merit` [4] weighs them."""
+    sources = wheel_sources(quality, merit)
     return copy_wheels(colors, sources, stock_wheel()), copy_wheels(quality, sources, torch.ones(())), sources

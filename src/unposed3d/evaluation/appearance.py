@@ -11,6 +11,7 @@ from unposed3d.geometry import Splats
 from unposed3d.geometry.views import window_on_car
 from unposed3d.losses import Lpips, psnr, ssim
 from unposed3d.render import render
+from unposed3d.runtime.precision import autocast
 
 WINDOW_PIXELS = 256
 WINDOW_MARGIN = 0.05  # on each side: the window is 1.1 times the longer side of the true mask's box
@@ -37,9 +38,10 @@ class Judge:
         target = self.targets[frame]
         drawn = render(splats, target.camera, background=1.0)
         color, truth = drawn.color.clamp(0, 1)[None], target.on_white()[None]
-        if frame not in self.features:
-            self.features[frame] = self.lpips.features(truth)
-        lpips = self.lpips.distance(self.lpips.features(color), self.features[frame])
+        with autocast():
+            if frame not in self.features:
+                self.features[frame] = self.lpips.features(truth)
+            lpips = self.lpips.distance(self.lpips.features(color), self.features[frame])
         covered, car = drawn.alpha > 0.5, target.mask > 0.5
         iou = (covered & car).sum() / (covered | car).sum()
         return torch.cat([psnr(color, truth), ssim(color, truth), lpips, iou[None]])

@@ -19,6 +19,7 @@ from unposed3d.geometry.views import View
 
 SHELL_SAMPLES = (48, 144)
 SHELL_POINTS = SHELL_SAMPLES[0] * SHELL_SAMPLES[1]
+TYRE_SAMPLES = 64  # around each of the eight rings
 ZOOM_DRIFT = 0.015  # of the log focal length, between views through one lens
 OUTLINE_STRENGTH = 0.5  # neighbouring samples of an outline are far from independent
 
@@ -45,7 +46,9 @@ class Prior:
 def sample_points(shape: Shape) -> Tensor:
     """Points [..., P, 3] all over the left side, the shell's first. Linear in the shape's vector."""
     shell = grid.resample(shape.shell, *SHELL_SAMPLES).flatten(-3, -2)
-    return torch.cat([shell, shape.tyre_rings(64).flatten(-4, -2), shape.mirror_grid(8, 16).flatten(-3, -2)], -2)
+    return torch.cat(
+        [shell, shape.tyre_rings(TYRE_SAMPLES).flatten(-4, -2), shape.mirror_grid(8, 16).flatten(-3, -2)], -2
+    )
 
 
 def _tie_zooms(equations: NormalEquations, same_lens: Tensor, values: Tensor) -> None:
@@ -58,8 +61,9 @@ def _tie_zooms(equations: NormalEquations, same_lens: Tensor, values: Tensor) ->
 class Fitter:
     """Fits to one set of views. Each call to `fit` starts from the cameras that the last one left."""
 
-    def __init__(self, views: Sequence[View]) -> None:
-        self.views = list(views)
+    def __init__(self, views: Sequence[View], tyre_margin: float = 0.0) -> None:
+        """`tyre_margin` is how many metres the masks are expected to reach beyond the tyres."""
+        self.views, self.tyre_margin = list(views), tyre_margin
         self.outlines = [Outline(view) for view in views]
 
     @torch.no_grad()
@@ -101,8 +105,10 @@ class Fitter:
             derivative = sensitivity(view.camera, points[matches.index], matches.normal * outline.pixel)
             on_right = (matches.index >= len(left))[:, None]
             to_left = torch.where(on_right, derivative.to_point * grid.MIRROR, derivative.to_point)
-            by_mode = (to_left[:, None] @ basis[matches.index % len(left)])[:, 0]
-            excess = matches.excess * outline.pixel
+            index = matches.index % len(left)
+            on_tyre = (index >= SHELL_POINTS) & (index < SHELL_POINTS + 8 * TYRE_SAMPLES)
+            excess = matches.excess * outline.pixel + self.tyre_margin * on_tyre
+            by_mode = (to_left[:, None] @ basis[index])[:, 0]
             weight = OUTLINE_STRENGTH * cauchy_weight(excess, max(tolerance, outline.pixel))
             equations.add(number, by_mode, derivative.to_camera, excess, weight)
 

@@ -117,3 +117,11 @@ def orbit(azimuth: Tensor, elevation: Tensor, distance: Tensor | float, target: 
     level = elevation.cos()
     outward = torch.stack([level * azimuth.cos(), level * azimuth.sin(), elevation.sin()], -1)
     return look_at(target + outward * torch.as_tensor(distance).unsqueeze(-1), target)
+
+
+def guessed_camera(width: int, height: int, focal: float | None = None) -> Cameras:
+    """A photo's camera at the origin, centred, and by default with an ordinary lens."""
+    focal = focal or float(max(width, height))
+    return Cameras(
+        torch.eye(4), intrinsic_matrix(torch.full((2,), focal), torch.tensor([width, height]) / 2), width, height
+    )

@@ -46,6 +46,7 @@ class Archetypes(nn.Module):
         """
         goal, trust = guide(shape, parts), resize(seen, *GUIDE_SIZE)[0].clamp_min(GUESSED_TRUST)
         guides = torch.stack([guide(Shape(v), p / 255) for v, p in zip(self.shapes, self.parts, strict=True)])
+        goal, guides = goal[:-1], guides[:, :-1]  # without the plate, which a blurred guess would bend
         shortlist = (guides - goal).square().mean((1, 2, 3)).argsort()[:SHORTLIST].tolist()
         matches = {number: find_flow(guides[number], goal, trust) for number in shortlist}
         best = min(shortlist, key=lambda number: matches[number][1])

@@ -39,6 +39,8 @@ class ModelConfig:
     """The painter's channels at 1/2, 1/4, 1/8 and 1/16 of the atlas's size."""
     painter_blocks: int = 3
     """Attention blocks at the painter's coarsest level."""
+    regressor_examples: int = 13_000
+    """Crops that the size and shape regressor keeps."""
     archetypes: int = 24
     """Generic cars that lend their looks to unseen sides."""
 

@@ -27,9 +27,13 @@ class ShapeSpace(nn.Module):
         mean, self.modes = principal_modes(shapes, MODES)
         self.mean = mean.vector
 
-    def nearest(self, points: Tensor) -> Shape:
-        """The likeliest shape whose grouped points are about `points` [N, 3]."""
+    def code(self, points: Tensor) -> Tensor:
+        """The code [MODES] of the likeliest shape whose grouped points are about `points`."""
         basis = grouped_points(Shape(self.modes)).flatten(1)
         offset = points.flatten() - grouped_points(Shape(self.mean)).flatten()
-        code = torch.linalg.solve(basis @ basis.T + POINT_NOISE**2 * torch.eye(MODES), basis @ offset)
-        return Shape(self.mean + code @ self.modes)
+        return torch.linalg.solve(basis @ basis.T + POINT_NOISE**2 * torch.eye(MODES), basis @ offset)
+
+    def shape(self, code: Tensor, size: Tensor) -> Shape:
+        """The shape with this code, or with its leading part, stretched to `size`."""
+        shape = Shape(self.mean + code @ self.modes[: len(code)])
+        return shape.stretched(size / shape.size)

@@ -10,13 +10,14 @@ from pathlib import Path
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import nn
 
 from unposed3d.model.archetypes import Archetypes
 from unposed3d.model.config import ModelConfig
 from unposed3d.model.network import Network
 from unposed3d.model.painter import Painter
+from unposed3d.model.regressor import Regressor
 from unposed3d.model.shape_space import ShapeSpace
 from unposed3d.runtime.errors import ModelError, brief_reason
 from unposed3d.runtime.files import PathLike, atomic_file
@@ -24,11 +25,18 @@ from unposed3d.runtime.files import PathLike, atomic_file
 FORMAT_VERSION = 1
 FILE_NAME = "model.safetensors"
 BUNDLED = Path(__file__).with_name(FILE_NAME)
-FULL_PRECISION = ("shape_space.mean", "network.anchors")
+FULL_PRECISION = (
+    "shape_space.mean",
+    "network.anchors",
+    "regressor.centre",
+    "regressor.coefficients",
+    "regressor.average",
+    "regressor.reach",
+)
 
 
 class Model(nn.Module):
-    """The paper's network and, if `config.surface`, the shape space, the painter and the archetypes."""
+    """The paper's network and, if `config.surface`, our additions to it."""
 
     def __init__(self, config: ModelConfig, name: str, terms: str) -> None:
         super().__init__()
@@ -37,11 +45,11 @@ class Model(nn.Module):
         self.network = Network(config)
         if config.surface:
             self.shape_space, self.painter = ShapeSpace(), Painter(config)
-            self.archetypes = Archetypes(config.archetypes)
+            self.regressor, self.archetypes = Regressor(config), Archetypes(config.archetypes)
 
     def save(self, path: PathLike) -> None:
         tensors = {
-            name: value if name in FULL_PRECISION or not value.is_floating_point() else value.half()
+            name: (value if name in FULL_PRECISION or not value.is_floating_point() else value.half()).contiguous()
             for name, value in self.state_dict().items()
         }
         header = {
@@ -51,9 +59,7 @@ class Model(nn.Module):
             "config": asdict(self.config),
         }
         with atomic_file(path) as draft:
-            save_file(
-                {name: value.contiguous() for name, value in tensors.items()}, draft, {"unposed3d": json.dumps(header)}
-            )
+            draft.write_bytes(save(tensors, {"unposed3d": json.dumps(header)}))
 
 
 def load_model(path: PathLike | None = None) -> Model:

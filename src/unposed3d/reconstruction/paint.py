@@ -11,8 +11,9 @@ from torch import Tensor
 
 from unposed3d.body import Surface
 from unposed3d.body.parts import Part
+from unposed3d.body.plates import square_off_plates
 from unposed3d.body.surface import SHELL
-from unposed3d.body.wheels import share_wheels
+from unposed3d.body.wheels import STOCK, copy_wheels, roundness, share_wheels
 from unposed3d.fitting.evidence import fuse, stack, unproject
 from unposed3d.fitting.exposure import exposure_gains
 from unposed3d.geometry import Cameras
@@ -25,7 +26,7 @@ from unposed3d.model.weights import Model
 from unposed3d.runtime.precision import autocast
 
 UNSEEN_QUALITY = (0.04, 0.25)  # from where an archetype takes over, to where the photos do
-ARCHETYPE_SHARE = 1.0
+ARCHETYPE_SHARE = 0.85
 PLATE_DOUBT = (0.1, 0.3)  # probabilities at which blanking starts and is complete
 
 
@@ -44,7 +45,7 @@ def paint(model: Model, surface: Surface, views: Sequence[View], features: Tenso
         each.colors.mul_(gains[:, None]).clamp_(0, 1)
         views = [replace(view, image=(view.image * gain).clamp(0, 1)) for view, gain in zip(views, gains, strict=True)]
     seen = fuse(each)
-    colors, quality, _ = share_wheels(seen.colors, seen.quality)
+    colors, quality, sources = share_wheels(seen.colors, seen.quality, roundness(seen.colors))
     crops = Cameras.stack([crop_camera(view, model.config.crop_width, model.config.crop_height) for view in views])
     inputs = (colors, quality, describe_surface(surface), lift_features(surface, features, crops))
     with autocast():
@@ -56,8 +57,11 @@ def paint(model: Model, surface: Surface, views: Sequence[View], features: Tenso
         texture = torch.lerp(painting.texture[0], colors, plate * ramp(quality, 0.1, 0.2))
     else:
         texture = torch.lerp(painting.texture[0], painting.invented[0], plate)
+        texture = square_off_plates(surface, texture, odds[Part.PLATE])
     texture, odds = _dress_unseen(model, surface, texture, odds, painting.paint[0], seen.quality)
-    copied = seen.quality if keep_plates else seen.quality * (1 - F.max_pool2d(plate[None], 5, 1, 2))
+    copied = copy_wheels(seen.quality, sources.where(sources == torch.arange(4), STOCK), stock=torch.zeros(()))
+    if not keep_plates:
+        copied = copied * (1 - F.max_pool2d(plate[None], 9, 1, 4))
     return Paintwork(texture.clamp(0, 1), odds.max(0).indices, copied, list(views))
 
 

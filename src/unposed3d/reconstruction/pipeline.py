@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from numpy.typing import ArrayLike
 
 from unposed3d.asset import Body, ModelIdentity, PhotoCamera, Vehicle
-from unposed3d.body import Surface, to_splats
+from unposed3d.body import Shape, Surface, to_splats
 from unposed3d.body.splatting import splat_parts, texel_values
 from unposed3d.fitting.sharpening import sharpen
 from unposed3d.geometry import Splats
@@ -18,7 +18,7 @@ from unposed3d.geometry.images import ramp
 from unposed3d.model.weights import Model, load_model
 from unposed3d.photos import CarFinder, ImageSource, gather_sightings
 from unposed3d.reconstruction.paint import paint
-from unposed3d.reconstruction.predict import CoarseCar, Encoded, encode, predict
+from unposed3d.reconstruction.predict import Encoded, encode, predict
 from unposed3d.reconstruction.preview import draw_preview
 from unposed3d.reconstruction.refine import centred, refine_geometry
 from unposed3d.reconstruction.same_car import check_same_car
@@ -80,8 +80,8 @@ def build_vehicle(model: Model, shots: Sequence[Shot], encoded: Encoded, refine:
     check_same_car(model, encoded, [shot.name for shot in shots])
     coarse = predict(model, shots, encoded)
     splats, size, shots, body = coarse.splats, coarse.size, coarse.shots, None
-    if model.config.surface:
-        splats, body, shots = _on_surface(model, coarse, encoded, refine, keep_plates)
+    if coarse.shape:
+        splats, body, shots = _on_surface(model, coarse.shape, shots, encoded, refine, keep_plates)
         size = body.shape.size
     length, width, height = size.tolist()
     vehicle = Vehicle(
@@ -98,13 +98,12 @@ def build_vehicle(model: Model, shots: Sequence[Shot], encoded: Encoded, refine:
 
 
 def _on_surface(
-    model: Model, coarse: CoarseCar, encoded: Encoded, refine: bool, keep_plates: bool
+    model: Model, shape: Shape, shots: list[Shot], encoded: Encoded, refine: bool, keep_plates: bool
 ) -> tuple[Splats, Body, list[Shot]]:
-    shape, shots = model.shape_space.nearest(coarse.splats.means[: len(coarse.splats) // 2]), coarse.shots
     misfits = torch.zeros(len(shots))
     if refine:
         shape, shots, misfits = refine_geometry(shape, shots, model.shape_space.modes)
-    shape, shots = centred(shape, shots)
+    shape, shots = centred(shape.with_wheels_covered(), shots)
     usable = ((misfits <= POOR_FIT) | (misfits <= 2 * misfits.min())).nonzero()[:, 0].tolist()
     for number in (misfits > POOR_FIT).nonzero()[:, 0].tolist():
         shot, outcome = (shots[number], "check the preview" if number in usable else "its colours were left out")

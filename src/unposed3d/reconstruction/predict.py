@@ -10,18 +10,21 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from unposed3d.body import Shape
 from unposed3d.geometry import Cameras, Splats
 from unposed3d.model.camera_head import CameraCode, describe_lens
 from unposed3d.model.config import ModelConfig
 from unposed3d.model.crops import crop, crop_camera, turned
 from unposed3d.model.encoder import MASK_FEATURES, encode_crops
 from unposed3d.model.network import Prediction
+from unposed3d.model.regressor import SHAPE_CODES, summarize
 from unposed3d.model.weights import Model
 from unposed3d.reconstruction.shots import Shot
 from unposed3d.runtime.errors import ModelError
 from unposed3d.runtime.precision import autocast
 
 GROUP_VIEWS = 4  # the network is trained on this many at most; more are split into groups
+NETWORK_SHARE = 0.25
 WIDEST_FOCAL = 0.3  # in lengths of the photo's longer side
 LENS_LIKENESS = 0.35  # between log focal lengths
 
@@ -36,7 +39,8 @@ class Encoded:
 @dataclass(frozen=True)
 class CoarseCar:
     size: Tensor  # [3]
-    splats: Splats  # with the surface model, the left half comes first
+    splats: Splats  # the network's Gaussians
+    shape: Shape | None  # None from a model without the shared surface
     shots: list[Shot]  # with their cameras in the vehicle frame
 
 
@@ -62,11 +66,22 @@ def predict(model: Model, shots: Sequence[Shot], encoded: Encoded) -> CoarseCar:
     groups = torch.arange(rows * math.ceil(count / rows)).view(-1, rows).T % count
     prediction = run_network(model, encoded, groups)
     size = prediction.size.mean(0)
-    splats = prediction.splats(size.expand(rows, 3))
+    splats, shape = prediction.splats(size.expand(rows, 3)), None
+    if model.config.surface:
+        shape = _estimate_shape(model, encoded, splats.means.mean(0).chunk(2)[0], size)
+        size = shape.size
     codes = [prediction.cameras[number % rows, number // rows] for number in range(count)]
     shots = _sharing_lenses([_zoomed(shot, codes[n], encoded.crops[n]) for n, shot in enumerate(shots)])
     placed = [_placed(shot, code, model.config, size[2]) for shot, code in zip(shots, codes, strict=True)]
-    return CoarseCar(size, replace(splats[0], means=splats.means.mean(0)), placed)
+    return CoarseCar(size, splats[0], shape, placed)
+
+
+def _estimate_shape(model: Model, encoded: Encoded, left_points: Tensor, size: Tensor) -> Shape:
+    """Blend the network's points and size with the regressor's opinion of each view."""
+    sizes, codes = model.regressor(summarize(model.config, encoded.features, encoded.lenses))
+    code = model.shape_space.code(left_points)
+    code[:SHAPE_CODES] = torch.lerp(codes.mean(0), code[:SHAPE_CODES], NETWORK_SHARE)
+    return model.shape_space.shape(code, torch.lerp(sizes.mean(0), size, NETWORK_SHARE))
 
 
 def _zoomed(shot: Shot, code: CameraCode, cropped: Cameras) -> Shot:

@@ -12,26 +12,30 @@ from unposed3d.body import Shape
 from unposed3d.body.space import denting_modes, piece_modes
 from unposed3d.fitting.solver import Fitter, Prior, Stage
 from unposed3d.geometry import rigid_matrix
+from unposed3d.geometry.images import ramp
 from unposed3d.reconstruction.shots import Shot
 
 # How far the network is usually wrong.
 POSE_DOUBT = (0.03, 0.03, 0.02, 0.06, 0.06, 0.03)  # see fitting.poses.CORRECTIONS
-SHAPE_DOUBT = 0.3  # as a share of how much cars differ
+SHAPE_DOUBT = (0.25, 0.7)  # as a share of how much cars differ, in the first mode and from the eighth on
 STAGES = (Stage(3, 0.06), Stage(4, 0.025, 0.035, True), Stage(4, 0.015, 0.02, True), Stage(3, 0.012, 0.012, True))
 DETAIL_STAGES = (Stage(4, 0.01, 0.012, True),)
+TYRE_MARGIN = 0.014  # metres; masks take in some shadow, and a real tyre bulges where ours is round
+DENTS = (0.008, 0.35)  # metres: their depth and shortest wavelength
 DETAIL_VIEWS = 3  # with fewer, dents would only follow the masks' flaws
 
 
 def refine_geometry(shape: Shape, shots: Sequence[Shot], modes: Tensor) -> tuple[Shape, list[Shot], Tensor]:
     """The fitted shape and shots, and how many metres each outline is still missed by."""
-    fitter = Fitter([shot.view for shot in shots])
+    fitter = Fitter([shot.view for shot in shots], TYRE_MARGIN)
     cameras = torch.tensor([(*POSE_DOUBT, shot.focal_doubt) for shot in shots])
     lenses = torch.tensor([(*shot.photo_size, round(shot.focal, 1)) for shot in shots])
     same_lens = (lenses == lenses[:, None]).all(-1)
-    smooth = torch.cat([SHAPE_DOUBT * modes, piece_modes(0.02)])
+    doubt = torch.lerp(*torch.tensor(SHAPE_DOUBT), ramp(torch.arange(len(modes)), 0, 7))
+    smooth = torch.cat([doubt[:, None] * modes, piece_modes(0.02)])
     shape = fitter.fit(shape, Prior(smooth, cameras, same_lens), STAGES)
     if len(shots) >= DETAIL_VIEWS:
-        dents = torch.cat([denting_modes(shape, 0.008, 0.35), piece_modes(0.01)])
+        dents = torch.cat([denting_modes(shape, *DENTS), piece_modes(0.01)])
         shape = fitter.fit(shape, Prior(dents, cameras / 4, same_lens), DETAIL_STAGES)
     fitted = [shot.seen_by(view.camera) for shot, view in zip(shots, fitter.views, strict=True)]
     return shape, fitted, fitter.misfits(shape)

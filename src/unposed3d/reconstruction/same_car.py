@@ -12,7 +12,7 @@ from unposed3d.reconstruction.predict import Encoded, run_network
 from unposed3d.runtime.errors import InputError
 
 # Differences that photos of one car don't reach, even under different light.
-HUE_LIMIT, BRIGHTNESS_LIMIT, SIZE_LIMIT = 0.3, 1.2, 0.25
+HUE_LIMIT, BRIGHTNESS_LIMIT, SIZE_LIMIT = 0.33, 0.9, 0.32
 
 
 def differences(model: Model, encoded: Encoded) -> Tensor:

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from unposed3d.geometry import Cameras, intrinsic_matrix
+from unposed3d.geometry.cameras import guessed_camera
 from unposed3d.geometry.views import View, close_up
 from unposed3d.photos import Sighting
 from unposed3d.runtime.errors import InputError
 
-TYPICAL_FOCAL = 1.0  # in lengths of the photo's longer side; stands in until the network has looked
 # Standard deviations of the log focal length.
 GIVEN_DOUBT, EXIF_DOUBT, PREDICTED_DOUBT = 0.0, 0.03, 0.15
 
@@ -31,17 +31,16 @@ class Shot:
     @staticmethod
     def of(sighting: Sighting, intrinsics: ArrayLike | None) -> Shot:
         photo = sighting.photo
-        size = torch.tensor([photo.width, photo.height])
+        camera, doubt = (
+            guessed_camera(photo.width, photo.height, photo.focal),
+            EXIF_DOUBT if photo.focal else PREDICTED_DOUBT,
+        )
         if intrinsics is not None:
-            matrix, doubt = _checked_intrinsics(intrinsics, photo.name), GIVEN_DOUBT
-        else:
-            focal = photo.focal or TYPICAL_FOCAL * max(photo.width, photo.height)
-            matrix = intrinsic_matrix(torch.full((2,), focal), size / 2)
-            doubt = EXIF_DOUBT if photo.focal else PREDICTED_DOUBT
-        view = close_up(photo.pixels, sighting.mask, Cameras(torch.eye(4), matrix, photo.width, photo.height))
+            camera, doubt = replace(camera, intrinsics=_checked_intrinsics(intrinsics, photo.name)), GIVEN_DOUBT
+        view = close_up(photo.pixels, sighting.mask, camera)
         if not (view.mask > 0.5).any():
             raise InputError(f"the mask of {photo.name} is too thin to be a car's")
-        to_photo = matrix @ view.camera.intrinsics.inverse()
+        to_photo = camera.intrinsics @ view.camera.intrinsics.inverse()
         return Shot(photo.name, view, (photo.width, photo.height), to_photo, doubt, sighting.warnings)
 
     @property

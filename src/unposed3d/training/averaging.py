@@ -15,6 +15,7 @@ from unposed3d.body.warping import find_flow, guide, warp
 from unposed3d.geometry.images import blur, ramp
 from unposed3d.model.archetypes import Archetypes
 from unposed3d.training.cache import Record
+from unposed3d.training.textures import SKY_SHEEN
 
 MEMBERS = 12
 CANDIDATES = 30
@@ -56,6 +57,15 @@ def _average(members: Sequence[Record], flows: Sequence[Tensor]) -> tuple[Tensor
     return torch.cat([base, cover[None]]), mean_parts
 
 
+def _with_plain_roof(shape: Shape, layers: Tensor, parts: Tensor) -> tuple[Tensor, Tensor]:
+    """Photos barely show roofs, so what the fits hold there is mostly noise."""
+    points = grid.resample(shape.shell, *layers.shape[1:])
+    roof = ramp(grid.normals(points)[..., 2], 0.7, 0.85) * ramp(points[..., 2] - shape.size[2], -0.16, -0.12)
+    roof = roof * (1 - parts[Part.GLASS])
+    plain = torch.tensor([SKY_SHEEN] * 3 + [1 - SKY_SHEEN]).view(4, 1, 1)
+    return layers.lerp(plain, roof), parts.lerp(torch.eye(len(Part))[Part.PAINT].view(-1, 1, 1), roof)
+
+
 def _without_badges(shape: Shape, layers: Tensor, plate: Tensor) -> Tensor:
     """Carry the grille and the boot lid across the centre line, where the makers' badges sit."""
     points = grid.resample(shape.shell, *layers.shape[1:]).flatten(0, 1)
@@ -83,4 +93,5 @@ def learn_archetypes(archetypes: Archetypes, cars: Sequence[Record]) -> None:
         members = sorted(candidates, key=lambda index: matches[index][1])[:MEMBERS]
         layers, parts = _average([cars[index] for index in members], [matches[index][0] for index in members])
         shape = Shape(cars[leader]["shape"])
+        layers, parts = _with_plain_roof(shape, layers, parts)
         archetypes.store(number, shape, _without_badges(shape, layers, parts[Part.PLATE]), parts)

@@ -46,6 +46,10 @@ class TrainConfig:
     """The share of steps before the tokens' angles are fully freed."""
     seed: int = 0
     """Seeds every random choice."""
+    catalogue: str = ""
+    """A folder of single photos of named models, whose published sizes teach the regressor."""
+    specifications: str = ""
+    """The folder with the tables of those sizes."""
     name: str = "custom"
     """The model's name, recorded in every asset that it makes."""
     terms: str = "Subject to the terms of the data it was trained on."

@@ -13,8 +13,9 @@ from torch import Tensor
 
 from unposed3d.body import grid
 from unposed3d.body.parts import Part
+from unposed3d.body.plates import plate_area
 from unposed3d.geometry.images import sample
-from unposed3d.training.textures import BLANK_PLATE, PLATE_SIZE, plate_area
+from unposed3d.training.textures import BLANK_PLATE, PLATE_SIZE
 
 # Metres: North American, European, Chinese and Japanese.
 PLATE_SIZES = ((0.31, 0.16), (0.52, 0.115), (0.44, 0.14), (0.33, 0.165))

@@ -14,17 +14,21 @@ import torch
 
 from unposed3d.body import Shape
 from unposed3d.datasets import PosedCar
+from unposed3d.datasets.catalogue import CatalogueModel
 from unposed3d.geometry import Cameras
+from unposed3d.geometry.cameras import guessed_camera
 from unposed3d.geometry.images import resize
-from unposed3d.geometry.views import View
+from unposed3d.geometry.views import View, close_up
 from unposed3d.model.config import ModelConfig
 from unposed3d.model.crops import crop
 from unposed3d.model.encoder import encode_crops
+from unposed3d.photos import load_mask, load_photo
 from unposed3d.training.cache import Record
 from unposed3d.training.looks import log_uniform, random_tint
 
 PHOTO_TAKES = 2
 ENCODER_BATCH = 8
+CATALOGUE_PHOTOS = 20  # of each model
 
 
 def _roughened(view: View, config: ModelConfig) -> View:
@@ -67,3 +71,14 @@ def encode_car(
         shapes = Shape(torch.stack([fit.vector] * PHOTO_TAKES + [shape.vector for shape, _ in redrawn]))
         record |= {"shapes": shapes.vector, "sizes": shapes.size * car.size / fit.size}
     return record
+
+
+def encode_catalogue_model(entry: CatalogueModel, config: ModelConfig) -> Record:
+    crops = []
+    for path in entry.photos[:CATALOGUE_PHOTOS]:
+        photo = load_photo(path)
+        camera = guessed_camera(photo.width, photo.height)
+        view = close_up(photo.pixels, load_mask(path.with_suffix(".mask.png"), photo), camera)
+        crops.append(crop(view, config.crop_width, config.crop_height))
+    intrinsics = torch.stack([view.camera.intrinsics for view in crops])
+    return {"features": encode_crops(config.encoder, crops).half(), "intrinsics": intrinsics, "size": entry.size}

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import random
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from unposed3d.body import Shape
 from unposed3d.datasets import PosedCar
 from unposed3d.training.cache import CarCache, Record
 from unposed3d.training.config import TrainConfig
-from unposed3d.training.encoding import encode_car
+from unposed3d.training.encoding import encode_car, encode_catalogue_model
 from unposed3d.training.fits import fit_car
 from unposed3d.training.glimpses import glimpse_car
 from unposed3d.training.labelling import PartLabeller
@@ -32,6 +32,9 @@ class Preparation:
         self.textures = CarCache(folder / "textures", self._tidy, config.seed)
         self.encoded = CarCache(folder / "encoded", self._encode, config.seed)
         self.glimpses = CarCache(folder / "glimpses", self._glimpse, config.seed)
+        self.catalogue = CarCache(
+            folder / "catalogue", partial(encode_catalogue_model, config=config.model), config.seed
+        )
 
     def shape(self, car: PosedCar) -> Shape:
         return Shape(self.fits[car]["shape"])

@@ -13,6 +13,7 @@ from accelerate import Accelerator
 
 from unposed3d.body import Shape
 from unposed3d.datasets import PosedCar, read_posed_cars
+from unposed3d.datasets.catalogue import read_catalogue
 from unposed3d.model.network import surface_anchors
 from unposed3d.model.weights import FILE_NAME, Model
 from unposed3d.runtime.errors import InputError
@@ -23,6 +24,7 @@ from unposed3d.training.config import TrainConfig
 from unposed3d.training.loop import Trainer
 from unposed3d.training.painting import PaintingObjective
 from unposed3d.training.preparation import Preparation
+from unposed3d.training.regression import learn_regressor
 from unposed3d.training.seeding import seeded
 from unposed3d.training.stage1 import Stage1
 
@@ -50,11 +52,12 @@ def train(data: Path, out: Path, config: TrainConfig, only: Literal["network", "
     held_out_names = {car.name for car in held_out}
     training = [car for car in cars if car.name not in held_out_names]
     watched = held_out or training
+    catalogue = read_catalogue(Path(config.catalogue), Path(config.specifications)) if config.catalogue else []
     accelerator = Accelerator(cpu=True)
     with accelerator.main_process_first():
         _claim(out, config, cars)
 
-    def prepare(*caches: CarCache) -> None:
+    def prepare(*caches: CarCache[PosedCar]) -> None:
         for cache in caches:
             cache.fill(cars[accelerator.process_index :: accelerator.num_processes])
             accelerator.wait_for_everyone()
@@ -81,6 +84,10 @@ def train(data: Path, out: Path, config: TrainConfig, only: Literal["network", "
         return None
     if accelerator.is_main_process:
         if config.model.surface:
+            prepared.catalogue.fill(catalogue)
+            encoded = [prepared.encoded[car] for car in training]
+            with seeded(config.seed):
+                learn_regressor(model, encoded, [prepared.catalogue[entry] for entry in catalogue])
             learn_archetypes(model.archetypes, [prepared.textures[car] for car in training])
         model.save(out / FILE_NAME)
     return out / FILE_NAME

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from unposed3d.body import Surface
 from unposed3d.body.parts import Part
+from unposed3d.body.plates import plate_area
 from unposed3d.body.splatting import SHADE
 from unposed3d.body.surface import SHELL, SHELL_WIDTH, WING_MIRROR
 from unposed3d.geometry.images import blur, ramp
@@ -21,13 +22,6 @@ BLANK_PLATE = torch.tensor([0.82, 0.84, 0.85])
 PLATE_SIZE = (0.335, 0.175)  # metres: a North American plate in its frame
 SKY_SHEEN = 0.13  # how much lighter paint looks where it faces up
 BED_COVER = 0.1
-
-
-def plate_area(points: Tensor, end: float, height: Tensor | float, size: tuple[float, float]) -> Tensor:
-    """Soft cover [...] of `points` [3, ...] by a plate centred on the front (`end` 1) or rear (-1)."""
-    x, y, z = points
-    overshoot = torch.maximum(y.abs() - size[0] / 2, (z - height).abs() - size[1] / 2)
-    return (1 - ramp(overshoot, -0.004, 0.004)) * (end * x > 1)
 
 
 def find_plate(surface: Surface, colors: Tensor, end: float) -> float:
