@@ -1,6 +1,6 @@
 """Redraws the demo's input and the README's sheet of cars.
 
-python recipes/pictures.py ../shared/data/turntable
+python recipes/pictures.py ../shared/data/turntable/train
 """
 
 import sys
@@ -15,13 +15,13 @@ from unposed3d.datasets import read_posed_cars
 from unposed3d.geometry.images import blur
 from unposed3d.render import render
 
-DEMO_CAR = 130  # by rank in train; never trained on
-SHEET = ((0, 2), (1, 2), (2, 2), (3, 2))  # rank in val, and the one view that the car is made from
+DEMO_CAR = 100  # cars are given by rank; every tenth is never trained on
+SHEET = ((130, 2), (40, 3), (150, 6), (230, 13))  # a car, and the one view that it is made from
 TILE = (330, 190)
 
 
 def draw_demo(data: Path) -> None:
-    car = read_posed_cars(data / "train")[DEMO_CAR]
+    car = read_posed_cars(data)[DEMO_CAR]
     vehicle = unposed3d.reconstruct([frame.photo for frame in car.frames])
     width, height = 1100, 680
     camera = cameras_around(vehicle, [(42, 7), (90, 7)], width, height)[0]
@@ -34,7 +34,7 @@ def draw_demo(data: Path) -> None:
 
 
 def draw_sheet(data: Path) -> None:
-    cars, rows = read_posed_cars(data / "val"), []
+    cars, rows = read_posed_cars(data), []
     for rank, view in SHEET:
         vehicle = unposed3d.reconstruct([cars[rank].frames[view].photo])
         rows.append(torch.cat([*all_round(vehicle, *TILE)[[3, 0, 1, 2, 4]]], -1))

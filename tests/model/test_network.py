@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 import torch
 from hypothesis import given
@@ -63,8 +61,7 @@ def test_tokens_move_only_along_their_radius_until_the_angles_are_freed():
 
 
 def test_the_paper_preset_is_at_the_papers_scale():
-    with torch.device("meta"):
-        blocks = Network(replace(PAPER, free_tokens=4))
+    blocks = Network(PAPER)
     assert (len(blocks.geometry.blocks), len(blocks.texture.blocks)) == (5, 10)
     assert sum(parameter.numel() for parameter in blocks.parameters()) > 150e6
 

@@ -9,6 +9,7 @@ from PIL import ExifTags, Image
 import unposed3d
 from unposed3d.body.parts import Part
 from unposed3d.cli.assets import DEMO_PICTURE
+from unposed3d.geometry.cameras import azimuth_error
 from unposed3d.render import render
 
 
@@ -71,7 +72,7 @@ def test_a_photo_as_people_save_it_gives_the_same_car(demo_car, tmp_path, save):
     save(Image.open(DEMO_PICTURE), tmp_path / "photo")
     vehicle = unposed3d.reconstruct([tmp_path / "photo"])
     assert (vehicle.length, vehicle.height) == pytest.approx((demo_car.length, demo_car.height), rel=0.025)
-    assert vehicle.cameras[0].camera.azimuth == pytest.approx(demo_car.cameras[0].camera.azimuth, abs=0.03)
+    assert azimuth_error(vehicle.cameras[0].camera, demo_car.cameras[0].camera) < 1.5
 
 
 def test_given_length_intrinsics_and_mask_are_used(demo_car, demo_mask):

@@ -23,6 +23,7 @@ from unposed3d.model.crops import crop_camera
 from unposed3d.model.lifting import lift_features
 from unposed3d.model.painter import describe_surface
 from unposed3d.model.weights import Model
+from unposed3d.reconstruction.lettering import without_mirrored_lettering
 from unposed3d.runtime.precision import autocast
 
 UNSEEN_QUALITY = (0.04, 0.25)  # from where an archetype takes over, to where the photos do
@@ -52,12 +53,13 @@ def paint(model: Model, surface: Surface, views: Sequence[View], features: Tenso
         painting = model.painter(*(tensor[None] for tensor in inputs))
 
     odds = F.interpolate(painting.part_logits, scale_factor=2.0, mode="bilinear")[0].softmax(0)
-    plate = ramp(odds[Part.PLATE], *PLATE_DOUBT)
+    plate = ramp(odds[Part.PLATE], *PLATE_DOUBT) * (surface.normals[..., 0].abs() > 0.2)
     if keep_plates:
         texture = torch.lerp(painting.texture[0], colors, plate * ramp(quality, 0.1, 0.2))
     else:
         texture = torch.lerp(painting.texture[0], painting.invented[0], plate)
         texture = square_off_plates(surface, texture, odds[Part.PLATE])
+    texture = without_mirrored_lettering(surface, texture, odds, seen.quality)
     texture, odds = _dress_unseen(model, surface, texture, odds, painting.paint[0], seen.quality)
     copied = copy_wheels(seen.quality, sources.where(sources == torch.arange(4), STOCK), stock=torch.zeros(()))
     if not keep_plates:
