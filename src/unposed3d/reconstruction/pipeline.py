@@ -106,7 +106,7 @@ def _on_surface(
     shape, shots = centred(shape.with_wheels_covered(), shots)
     usable = ((misfits <= POOR_FIT) | (misfits <= 2 * misfits.min())).nonzero()[:, 0].tolist()
     for number in (misfits > POOR_FIT).nonzero()[:, 0].tolist():
-        shot, outcome = (shots[number], "check the preview" if number in usable else "its colours were left out")
+        shot, outcome = shots[number], "check the preview" if number in usable else "its colours were left out"
         warning = f"{shot.name}: the car's outline fits poorly, perhaps hidden or with a door open; {outcome}"
         shots[number] = replace(shot, warnings=(*shot.warnings, warning))
 

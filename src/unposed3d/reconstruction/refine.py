@@ -31,7 +31,8 @@ def refine_geometry(shape: Shape, shots: Sequence[Shot], modes: Tensor) -> tuple
     cameras = torch.tensor([(*POSE_DOUBT, shot.focal_doubt) for shot in shots])
     lenses = torch.tensor([(*shot.photo_size, round(shot.focal, 1)) for shot in shots])
     same_lens = (lenses == lenses[:, None]).all(-1)
-    doubt = torch.lerp(*torch.tensor(SHAPE_DOUBT), ramp(torch.arange(len(modes)), 0, 7))
+    least, most = torch.tensor(SHAPE_DOUBT)
+    doubt = torch.lerp(least, most, ramp(torch.arange(len(modes)), 0, 7))
     smooth = torch.cat([doubt[:, None] * modes, piece_modes(0.02)])
     shape = fitter.fit(shape, Prior(smooth, cameras, same_lens), STAGES)
     if len(shots) >= DETAIL_VIEWS:

@@ -1,4 +1,4 @@
-"""A whole training run: prepare the cars, train the network, train the painter, and save the model."""
+"""A whole training run: prepare the cars, train the network, train the painter, solve the rest, and save."""
 
 from __future__ import annotations
 
@@ -77,9 +77,8 @@ def train(data: Path, out: Path, config: TrainConfig, only: Literal["network", "
     if only != "network" and config.model.surface:
         prepare(prepared.glimpses)
         records = ([prepared.textures[car] | prepared.glimpses[car] for car in group] for group in (training, watched))
-        Trainer(accelerator, model.painter, config.painter, out / "painter").run(
-            PaintingObjective(*records), config.seed
-        )
+        painting = PaintingObjective(*records)
+        Trainer(accelerator, model.painter, config.painter, out / "painter").run(painting, config.seed)
     if only is not None:
         return None
     if accelerator.is_main_process:
