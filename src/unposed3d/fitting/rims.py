@@ -21,7 +21,7 @@ RING_POINTS = 28
 RECESS = 0.04  # of the rim behind the tyre's wall, in wheel radii
 MIN_FACING = 0.25
 NOISE = 0.5
-STRENGTH = 1.0
+STRENGTH = 0.6
 
 
 def rim_points(shape: Shape) -> Tensor:

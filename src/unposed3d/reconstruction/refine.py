@@ -17,7 +17,7 @@ from unposed3d.reconstruction.shots import Shot
 
 # How far the network is usually wrong.
 POSE_DOUBT = (0.03, 0.03, 0.02, 0.06, 0.06, 0.03)  # see fitting.poses.CORRECTIONS
-SHAPE_DOUBT = (0.25, 0.7)  # as a share of how much cars differ, in the first mode and from the eighth on
+SHAPE_DOUBT = (0.18, 0.7)  # as a share of how much cars differ, in the first mode and from the eighth on
 STAGES = (Stage(3, 0.06), Stage(4, 0.025, 0.035, True), Stage(4, 0.015, 0.02, True), Stage(3, 0.012, 0.012, True))
 DETAIL_STAGES = (Stage(4, 0.01, 0.012, True),)
 TYRE_MARGIN = 0.014  # metres; masks take in some shadow, and a real tyre bulges where ours is round
