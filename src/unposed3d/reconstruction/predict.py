@@ -34,6 +34,7 @@ class Encoded:
     features: Tensor  # [V, tokens, C]
     crops: Cameras  # [V], posed relative to the photos' cameras
     lenses: Tensor  # [V, lens features]
+    colors: Tensor  # [V, 3], the mean of the car's pixels
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,8 @@ def encode(config: ModelConfig, shots: Sequence[Shot]) -> Encoded:
     features = encode_crops(config.encoder, crops)
     if features.shape[-1] != config.encoder_width + MASK_FEATURES:
         raise ModelError(f"{config.encoder} is not the encoder that these weights were trained with")
-    return Encoded(features, cameras, lenses)
+    colors = torch.stack([(view.image * view.mask).sum((1, 2)) / view.mask.sum() for view in crops])
+    return Encoded(features, cameras, lenses, colors)
 
 
 def run_network(model: Model, encoded: Encoded, groups: Tensor) -> Prediction:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from unposed3d.model.weights import Model
@@ -12,7 +13,8 @@ from unposed3d.reconstruction.predict import Encoded, run_network
 from unposed3d.runtime.errors import InputError
 
 # Differences that photos of one car don't reach, even under different light.
-HUE_LIMIT, BRIGHTNESS_LIMIT, SIZE_LIMIT = 0.33, 0.9, 0.32
+HUE_LIMIT, BRIGHTNESS_LIMIT, SIZE_LIMIT = 0.33, 0.9, 0.35
+VIVID = 0.4
 
 
 def differences(model: Model, encoded: Encoded) -> Tensor:
@@ -20,9 +22,10 @@ def differences(model: Model, encoded: Encoded) -> Tensor:
     alone = run_network(model, encoded, torch.arange(len(encoded.features))[:, None])
     x, y, z = alone.gaussians.means.mean(0).unbind(-1)
     doors = (x.abs() < 0.2) & (y.abs() > 0.3) & ((z + 0.05).abs() < 0.13)
-    paint = alone.gaussians.colors[:, doors].clamp(0, 1).mean(1) + 0.15
-    brightness = paint.mean(1, keepdim=True)
-    traits = (paint / brightness, brightness.log(), alone.size.log())
+    brightness = alone.gaussians.colors[:, doors].clamp(0, 1).mean((1, 2))[:, None] + 0.15
+    hue = F.normalize(encoded.colors + 0.15, p=1) * 3 - 1
+    hue = hue / (hue.norm(dim=1, keepdim=True) + VIVID)  # how vivid a vivid paint looks depends on the view
+    traits = (hue, brightness.log(), alone.size.log())
     return torch.stack([torch.cdist(trait, trait) for trait in traits])
 
 
