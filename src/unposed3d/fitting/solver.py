@@ -84,9 +84,7 @@ class Fitter:
                 if edges:
                     self._add_agreement(equations, shape, points[:SHELL_POINTS], basis[:SHELL_POINTS], edges)
                 if stage.rims:
-                    for number, (view, image) in enumerate(zip(self.views, edges, strict=True)):
-                        if rows := rim_residuals(view.camera, image, rim_points(shape), rim_basis):
-                            equations.add(number, *rows)
+                    self._add_rims(equations, rim_points(shape), rim_basis, edges)
                 if prior.same_lens is not None:
                     _tie_zooms(equations, prior.same_lens, unknowns * spread)
                 unknowns = equations.solve(unknowns, spread)
@@ -119,6 +117,11 @@ class Fitter:
         shown = ((normals[:, 2] > -0.8) & ~in_wheel_arch(shape, points)).nonzero()[:, 0]
         bulges = (normals[:, None] @ basis)[shown, 0]
         add_agreement(equations, edges, [view.camera for view in self.views], points[shown], normals[shown], bulges)
+
+    def _add_rims(self, equations: NormalEquations, points: Tensor, basis: Tensor, edges: list[Tensor]) -> None:
+        for number, (view, image) in enumerate(zip(self.views, edges, strict=True)):
+            if rows := rim_residuals(view.camera, image, points, basis):
+                equations.add(number, *rows)
 
     def misfits(self, shape: Shape) -> Tensor:
         """The mean distance in metres between the shape's rim and each view's outline [views]."""

@@ -10,8 +10,9 @@ import torch
 from torch import nn
 from torchvision.ops import box_convert, nms
 
+from unposed3d.geometry.images import imagenet_normalized
 from unposed3d.photos.photo import Photo
-from unposed3d.photos.pixels import normalize, resize
+from unposed3d.photos.pixels import resize_bytes
 from unposed3d.photos.regions import MIN_SIDE, Box, clip_box
 from unposed3d.runtime.errors import ModelError
 from unposed3d.runtime.precision import fast_dtype
@@ -45,7 +46,7 @@ def detect_vehicles(photo: Photo, model: str) -> list[Detection]:
 def _detect(network: Any, photo: Photo, side: int) -> list[Detection]:
     scale = side / math.sqrt(photo.width * photo.height)
     height, width = (max(round(n * scale / STRIDE), 1) * STRIDE for n in (photo.height, photo.width))
-    image = normalize(resize(photo.pixels, height, width))
+    image = imagenet_normalized(resize_bytes(photo.pixels, width, height))
     output = network(image.to(fast_dtype(), memory_format=torch.channels_last))
 
     confidence = output.logits[0].float().softmax(-1)[:, _vehicle_classes(network)].sum(-1)  # [Q]

@@ -7,9 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from unposed3d.geometry.images import imagenet_normalized
 from unposed3d.photos.outline import keep_solid_body, snap_to_edges
 from unposed3d.photos.photo import Photo
-from unposed3d.photos.pixels import normalize, resize
+from unposed3d.photos.pixels import resize_bytes
 from unposed3d.photos.regions import Box, clip_box
 from unposed3d.runtime.precision import fast_dtype
 
@@ -25,7 +26,7 @@ def segment_vehicle(photo: Photo, box: Box, model: str) -> Tensor:
     corners = torch.tensor(box).view(2, 2)
     margin = CROP_MARGIN * (corners - corners.flip(0))
     x0, y0, x1, y1 = clip_box((corners + margin).flatten().tolist(), photo.width, photo.height)
-    image = resize(photo.pixels[:, y0:y1, x0:x1], INPUT_SIDE, INPUT_SIDE)
+    image = resize_bytes(photo.pixels[:, y0:y1, x0:x1], INPUT_SIDE, INPUT_SIDE)
     prompt = (corners - torch.tensor([x0, y0])) / torch.tensor([x1 - x0, y1 - y0]) * INPUT_SIDE
 
     logits = _predict_logits(_load(model), image, prompt)
@@ -40,7 +41,7 @@ def segment_vehicle(photo: Photo, box: Box, model: str) -> Tensor:
 
 def _predict_logits(network: Any, image: Tensor, prompt: Tensor) -> Tensor:
     """Mask logits [1, 1, S, S] for an image [1, 3, S, S] and a box in its pixels."""
-    embeddings = network.get_image_embeddings(normalize(image).to(fast_dtype()))
+    embeddings = network.get_image_embeddings(imagenet_normalized(image).to(fast_dtype()))
     decode = functools.partial(
         network,
         image_embeddings=[level.float() for level in embeddings],

@@ -9,7 +9,7 @@ from torchvision.ops import box_area, box_iou
 
 from unposed3d.photos.detector import Detection
 from unposed3d.photos.photo import Photo
-from unposed3d.photos.pixels import resize
+from unposed3d.photos.pixels import resize_bytes
 
 PAINT_SAMPLES = 32  # a side
 PAINT_ROWS, PAINT_COLUMNS = slice(10, 24), slice(5, 27)  # below the windows, inside the outline
@@ -30,7 +30,7 @@ class Candidate:
 
 def describe(photo: Photo, detection: Detection) -> Candidate:
     x0, y0, x1, y1 = detection.box
-    patch = resize(photo.pixels[:, y0:y1, x0:x1], PAINT_SAMPLES, PAINT_SAMPLES)[0]
+    patch = resize_bytes(photo.pixels[:, y0:y1, x0:x1], PAINT_SAMPLES, PAINT_SAMPLES)[0]
     levels = patch[:, PAINT_ROWS, PAINT_COLUMNS].flatten(1) * (PAINT_BINS - 1)  # [3, N]
     weights = (1 - (levels[..., None] - torch.arange(PAINT_BINS)).abs()).clamp_min(0)  # [3, N, bins]
     histogram = torch.einsum("nr,ng,nb->rgb", *weights).flatten()

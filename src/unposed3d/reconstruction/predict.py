@@ -98,10 +98,12 @@ def _zoomed(shot: Shot, code: CameraCode, cropped: Cameras) -> Shot:
 def _sharing_lenses(shots: list[Shot]) -> list[Shot]:
     """Photos of one size whose lenses look alike were taken through the same one."""
     shared = list(shots)
-    for size in {shot.photo_size for shot in shots}:
-        guesses = {n: shot.focal for n, shot in enumerate(shots) if shot.photo_size == size and not shot.focal_known}
+    unknown = {number: shot for number, shot in enumerate(shots) if not shot.focal_known}
+    for size in {shot.photo_size for shot in unknown.values()}:
+        guesses = {number: shot.focal for number, shot in unknown.items() if shot.photo_size == size}
+        usual = statistics.median(guesses.values())
         for number, focal in guesses.items():
-            if abs(math.log(focal / (usual := statistics.median(guesses.values())))) < LENS_LIKENESS:
+            if abs(math.log(focal / usual)) < LENS_LIKENESS:
                 shared[number] = shots[number].with_focal(usual)
     return shared
 

@@ -18,8 +18,13 @@ from unposed3d.reconstruction.shots import Shot
 # How far the network is usually wrong.
 POSE_DOUBT = (0.03, 0.03, 0.02, 0.06, 0.06, 0.03)  # see fitting.poses.CORRECTIONS
 SHAPE_DOUBT = (0.18, 0.7)  # as a share of how much cars differ, in the first mode and from the eighth on
-STAGES = (Stage(3, 0.06), Stage(4, 0.025, 0.035, True), Stage(4, 0.015, 0.02, True), Stage(3, 0.012, 0.012, True))
-DETAIL_STAGES = (Stage(4, 0.01, 0.012, True),)
+STAGES = (
+    Stage(3, 0.06),
+    Stage(4, 0.025, 0.035, rims=True),
+    Stage(4, 0.015, 0.02, rims=True),
+    Stage(3, 0.012, 0.012, rims=True),
+)
+DETAIL_STAGES = (Stage(4, 0.01, 0.012, rims=True),)
 TYRE_MARGIN = 0.014  # metres; masks take in some shadow, and a real tyre bulges where ours is round
 DENTS = (0.008, 0.35)  # metres: their depth and shortest wavelength
 DETAIL_VIEWS = 3  # with fewer, dents would only follow the masks' flaws
