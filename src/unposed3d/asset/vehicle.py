@@ -17,6 +17,7 @@ from torch import Tensor
 
 from unposed3d.body import Shape
 from unposed3d.geometry import Cameras, Splats
+from unposed3d.geometry.lens import Distortion
 from unposed3d.runtime.errors import InputError, brief_reason
 from unposed3d.runtime.files import PathLike, atomic_directory
 from unposed3d.splatfiles import read_ply, write_ply
@@ -34,14 +35,16 @@ class PhotoCamera:
     height: int
     intrinsics: NDArray[np.float32]  # [3, 3]
     world_to_camera: NDArray[np.float32]  # [4, 4], from the vehicle frame to OpenCV's axes
+    distortion: Distortion | None = None
 
     @staticmethod
-    def of(photo: str, camera: Cameras) -> PhotoCamera:
+    def of(photo: str, camera: Cameras, distortion: Distortion | None = None) -> PhotoCamera:
         matrices = (camera.intrinsics.numpy(), camera.world_to_camera.numpy())
-        return PhotoCamera(photo, camera.width, camera.height, *matrices)
+        return PhotoCamera(photo, camera.width, camera.height, *matrices, distortion)
 
     @property
     def camera(self) -> Cameras:
+        """Without the distortion."""
         return Cameras(torch.tensor(self.world_to_camera), torch.tensor(self.intrinsics), self.width, self.height)
 
     @staticmethod
@@ -49,7 +52,9 @@ class PhotoCamera:
         intrinsics, pose = (np.array(entry[key], np.float32) for key in ("intrinsics", "world_to_camera"))
         if intrinsics.shape != (3, 3) or pose.shape != (4, 4) or not np.isfinite([*intrinsics.flat, *pose.flat]).all():
             raise ValueError("a camera needs 3×3 intrinsics and a 4×4 world_to_camera, all finite")
-        return PhotoCamera(str(entry.get("photo", "")), int(entry["width"]), int(entry["height"]), intrinsics, pose)
+        distortion = Distortion(**entry["distortion"]) if entry.get("distortion") else None
+        name, width, height = str(entry.get("photo", "")), int(entry["width"]), int(entry["height"])
+        return PhotoCamera(name, width, height, intrinsics, pose, distortion)
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,7 @@ class Vehicle:
     warnings: tuple[str, ...] = ()
     body: Body | None = field(default=None, repr=False)  # None from a model without the shared surface
     preview: Image.Image | None = field(default=None, repr=False)
+    confidence: float | None = None  # 0 to 1; None if the asset's file has none
 
     def with_length(self, length: float) -> Vehicle:
         """Scaled evenly about the origin. The cameras move so that they still match their photos."""
@@ -90,7 +96,9 @@ class Vehicle:
             length=float(length),
             width=self.width * factor,
             height=self.height * factor,
-            cameras=tuple(PhotoCamera.of(entry.photo, entry.camera.scaled(factor)) for entry in self.cameras),
+            cameras=tuple(
+                PhotoCamera.of(entry.photo, entry.camera.scaled(factor), entry.distortion) for entry in self.cameras
+            ),
             body=self.body and Body(Shape(self.body.shape.vector * factor), self.body.parts),
         )
 
@@ -101,6 +109,7 @@ class Vehicle:
             "length": self.length,
             "width": self.width,
             "height": self.height,
+            "confidence": self.confidence,
             "warnings": self.warnings,
             "model": asdict(self.model),
             "cameras": [asdict(camera) for camera in self.cameras],
@@ -138,6 +147,7 @@ class Vehicle:
                 warnings=tuple(record["warnings"]),
                 body=_read_body(folder / BODY_FILE, len(splats)),
                 preview=_read_preview(folder / PREVIEW_FILE),
+                confidence=None if record.get("confidence") is None else float(record["confidence"]),
             )
         except KeyError as error:
             raise InputError(f"{folder} is not a whole asset: it lacks {error}") from error

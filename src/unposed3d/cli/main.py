@@ -5,17 +5,20 @@ from collections.abc import Sequence
 
 import tyro
 
+from unposed3d.cli import exports, fleet, scenes
 from unposed3d.cli.assets import demo, reconstruct, render
-from unposed3d.cli.models import evaluate, train
+from unposed3d.cli.models import train
+from unposed3d.cli.scoring import evaluate
 from unposed3d.runtime.errors import Unposed3dError
 
+COMMANDS = (demo, reconstruct, render, *exports.COMMANDS, *scenes.COMMANDS, *fleet.COMMANDS, train, evaluate)
 INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     try:
         tyro.extras.subcommand_cli_from_dict(
-            {command.__name__: command for command in (demo, reconstruct, render, train, evaluate)},
+            {command.__name__: command for command in COMMANDS},
             prog="unposed3d",
             description="Metric 3D Gaussian cars from ordinary photos.",
             args=arguments,

@@ -1,0 +1,5 @@
+"""Commands that build and review many cars."""
+
+from collections.abc import Callable
+
+COMMANDS: tuple[Callable[..., None], ...] = ()

@@ -1,0 +1,5 @@
+"""Commands that put cars into scenes."""
+
+from collections.abc import Callable
+
+COMMANDS: tuple[Callable[..., None], ...] = ()
