@@ -1,0 +1,47 @@
+"""Plain folders: for each car a photo, a video, or a subfolder of photos and videos."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from unposed3d.datasets.cars import Car, Frame
+from unposed3d.datasets.parsing import reading
+from unposed3d.photos.gather import _natural_order
+from unposed3d.photos.images import IMAGE_SUFFIXES
+from unposed3d.photos.video import VIDEO_SUFFIXES
+
+MASK_ENDING = ".mask.png"
+CLUTTER = (".", "__MACOSX", "@eaDir")  # how the names start that operating systems leave behind
+
+
+def visible_entries(folder: Path) -> list[Path]:
+    """What a folder holds, with 2.jpg before 10.jpg."""
+    with reading(folder):
+        return sorted((path for path in folder.iterdir() if not path.name.startswith(CLUTTER)), key=_natural_order)
+
+
+def is_footage(path: Path) -> bool:
+    """Whether this is a photo or a video, by its name."""
+    known = path.suffix.lower() in IMAGE_SUFFIXES or path.suffix.lower() in VIDEO_SUFFIXES
+    return known and not path.name.lower().endswith(MASK_ENDING) and not path.is_dir()
+
+
+def frame_of(photo: Path) -> Frame:
+    mask = photo.with_name(photo.stem + MASK_ENDING)
+    return Frame(photo, mask=mask if photo.suffix.lower() in IMAGE_SUFFIXES and mask.exists() else None)
+
+
+def read_car(folder: Path) -> Car:
+    return Car(folder.name, tuple(frame_of(path) for path in visible_entries(folder) if is_footage(path)))
+
+
+def read(source: Path) -> Iterator[Car]:
+    entries = visible_entries(source) if source.is_dir() else [source]
+    taken = Counter(name for path in entries if path.is_dir() or is_footage(path) for name in {path.stem, path.name})
+    for path in entries:
+        if path.is_dir():
+            yield read_car(path)
+        elif is_footage(path):
+            yield Car(path.stem if taken[path.stem] == 1 else path.name, (frame_of(path),))

@@ -1,0 +1,59 @@
+"""KITTI's object and tracking benchmarks. Each track is one car, and so is each label of an object frame."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import torch
+
+from unposed3d.datasets.cars import Car, Frame
+from unposed3d.datasets.kitti_calibration import Calibration, read_calibration
+from unposed3d.datasets.kitti_frames import KittiFrame, kitti_folders, object_frames, sequence_labels, sequences
+from unposed3d.datasets.kitti_labels import Label, read_labels
+
+KINDS = ("Car", "Van")
+# Rough shares for KITTI's levels.
+UNHIDDEN = {0: 1.0, 1: 0.75, 2: 0.4, 3: 0.5}
+INSIDE = {0: 1.0, 1: 0.7, 2: 0.3}
+
+
+def recognises(source: Path) -> bool:
+    return bool(kitti_folders(source))
+
+
+def read(source: Path, keep: Callable[[Label], bool] = lambda label: label.kind in KINDS) -> Iterator[Car]:
+    """Cars named `object/FRAME-ROW` or `tracking/SEQUENCE-TRACK`, each with the views whose labels pass `keep`."""
+    for folder in kitti_folders(source):
+        for frame in object_frames(folder):
+            calibration = read_calibration(frame.calibration)
+            for row, label in enumerate(read_labels(frame.labels)):
+                if keep(label):
+                    yield _car(f"object/{frame.name}-{row}", [(frame, label)], calibration)
+        for frames in sequences(folder):
+            calibration, tracks = read_calibration(frames[0].calibration), defaultdict(list)
+            for frame, labels in zip(frames, sequence_labels(frames), strict=True):
+                for label in filter(keep, labels):
+                    tracks[label.track or 0].append((frame, label))
+            for track in sorted(tracks):
+                yield _car(f"tracking/{frames[0].sequence}-{track}", tracks[track], calibration)
+
+
+def _car(name: str, views: list[tuple[KittiFrame, Label]], calibration: Calibration) -> Car:
+    frames = tuple(
+        Frame(
+            frame.image,
+            label.box,
+            intrinsics=calibration.intrinsics,
+            pose=calibration.rectified_to_camera @ label.pose,
+            visible=_visible(label),
+        )
+        for frame, label in views
+    )
+    return Car(name, frames, torch.tensor([label.size for _, label in views]).median(0).values)
+
+
+def _visible(label: Label) -> float:
+    inside = 1 - label.truncation if label.frame is None else INSIDE.get(round(label.truncation), 1.0)
+    return min(max(inside, 0.0), 1.0) * UNHIDDEN.get(label.occlusion, 1.0)
