@@ -1,0 +1,26 @@
+"""A change of colour that keeps detail: a gain and an offset for each channel, and a change of contrast."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from unposed3d.geometry.images import LUMA
+
+SIZE = 7  # zeros change nothing
+OFFSET_UNIT = 0.15  # so that a unit of any entry changes a mid-tone about as much
+CONTRAST_UNIT = 0.5
+BLACK, MID_TONE = 0.05, 0.4
+
+
+def recolored(colors: Tensor, residuals: Tensor) -> Tensor:
+    """RGB `colors` [..., 3] changed by `residuals` [..., SIZE], and not yet clipped."""
+    gain, offset, contrast = residuals.split([3, 3, 1], -1)
+    brightness = (colors * colors.new_tensor(LUMA)).sum(-1, keepdim=True)
+    tone = ((brightness + BLACK) / (MID_TONE + BLACK)).log()
+    return torch.addcmul(OFFSET_UNIT * offset, colors, (gain + CONTRAST_UNIT * contrast * tone).exp())
+
+
+def clipped(colors: Tensor, targets: Tensor) -> Tensor:
+    """For a loss: `colors` clipped to 0..1, but for those whose target they must still be drawn back to."""
+    return torch.where((colors > 1) & (targets > 0.98) | (colors < 0) & (targets < 0.02), targets, colors)
