@@ -97,8 +97,8 @@ def test_cleaning_fills_holes_drops_specks_and_keeps_mirrors() -> None:
     expected[25:30, 152:160] = 1  # a mirror, two pixels from the body
     coverage = expected.clone()
     coverage[40:50, 60:80], coverage[90:95, 5:10] = 0, 1
-    assert torch.equal(keep_solid_body(coverage[None, None])[0, 0], expected)
-    assert not keep_solid_body(torch.zeros(1, 1, 9, 9)).any()
+    assert torch.equal(keep_solid_body(coverage[None, None], coverage[None, None] < 0)[0, 0], expected)
+    assert not keep_solid_body(torch.zeros(1, 1, 9, 9), torch.zeros(1, 1, 9, 9).bool()).any()
 
 
 def test_a_soft_outline_moves_to_the_colour_edge() -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import roma
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -117,6 +118,16 @@ def orbit(azimuth: Tensor, elevation: Tensor, distance: Tensor | float, target: 
     level = elevation.cos()
     outward = torch.stack([level * azimuth.cos(), level * azimuth.sin(), elevation.sin()], -1)
     return look_at(target + outward * torch.as_tensor(distance).unsqueeze(-1), target)
+
+
+def turn_towards(ray: Tensor) -> Tensor:
+    """The smallest rotation [3, 3] of a camera's axes that puts `ray` on its optical axis."""
+    halfway = F.normalize(F.normalize(ray, dim=0) + torch.tensor([0.0, 0, 1]), dim=0)
+    return roma.unitquat_to_rotmat(torch.stack([halfway[1], -halfway[0], torch.zeros(()), halfway[2]]))
+
+
+def turned(camera: Cameras, turn: Tensor) -> Cameras:
+    return replace(camera, world_to_camera=rigid_matrix(turn, torch.zeros(3)) @ camera.world_to_camera)
 
 
 def guessed_camera(width: int, height: int, focal: float | None = None) -> Cameras:

@@ -4,30 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import roma
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from unposed3d.geometry import Cameras, rigid_matrix
+from unposed3d.geometry import Cameras
+from unposed3d.geometry.cameras import turn_towards, turned
+from unposed3d.geometry.lens import rays_of
 from unposed3d.geometry.views import View, windowed
 
 MARGIN = 0.03  # of the car's box, on each side
 THINNEST = 0.03  # of the widest row; narrower rows are an aerial
-
-
-def rays_through(intrinsics: Tensor, pixels: Tensor) -> Tensor:
-    return F.pad(pixels, (0, 1), value=1) @ intrinsics.inverse().T
-
-
-def turn_towards(ray: Tensor) -> Tensor:
-    """The smallest rotation [3, 3] of a camera's axes that puts `ray` on its optical axis."""
-    halfway = F.normalize(F.normalize(ray, dim=0) + torch.tensor([0.0, 0, 1]), dim=0)
-    return roma.unitquat_to_rotmat(torch.stack([halfway[1], -halfway[0], torch.zeros(()), halfway[2]]))
-
-
-def turned(camera: Cameras, turn: Tensor) -> Cameras:
-    return replace(camera, world_to_camera=rigid_matrix(turn, torch.zeros(3)) @ camera.world_to_camera)
 
 
 def crop_camera(view: View, width: int, height: int, roll: Tensor | None = None) -> Cameras:
@@ -35,7 +22,7 @@ def crop_camera(view: View, width: int, height: int, roll: Tensor | None = None)
     solid = view.mask > 0.5
     solid = solid & (solid.sum(1, keepdim=True) >= THINNEST * solid.sum(1).max())
     ends = solid & (solid.cumsum(1) % solid.sum(1, keepdim=True).clamp_min(1) <= 1)  # of each row
-    rays = rays_through(view.camera.intrinsics, ends.nonzero().flip(1) + 0.5)
+    rays = rays_of(ends.nonzero().flip(1) + 0.5, view.camera.intrinsics, None)
     turn = roll = torch.eye(3) if roll is None else roll
     for _ in range(4):  # turning moves the box's centre a little
         local = rays @ turn.T

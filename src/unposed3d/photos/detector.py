@@ -1,13 +1,13 @@
-"""Finding vehicles' boxes with DETR."""
+"""Finding the boxes of vehicles, and of what may stand in front of them, with DETR."""
 
 import functools
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torchvision.ops import box_convert, nms
 
 from unposed3d.geometry.images import imagenet_normalized
@@ -17,9 +17,12 @@ from unposed3d.photos.regions import MIN_SIDE, Box, clip_box
 from unposed3d.runtime.errors import ModelError
 from unposed3d.runtime.precision import fast_dtype
 
-VEHICLE_LABELS = ("car", "truck", "bus")
+VEHICLE_LABELS = ("car", "truck", "bus")  # summed, because one vehicle's odds are split among them
+OTHER_TRAFFIC = ("bus", "motorcycle", "bicycle", "train", "boat", "airplane")
+SURELY_A_BUS = 0.9  # large vans get some of these odds
 # Input sizes, as the side of a square of equal area. The second is tried if the first finds nothing.
 INPUT_SIDES = (416, 800)
+CONTEXT, CONTEXT_SIDE = 0.5, 320  # around a given box: its share added on each side, and the input size
 STRIDE = 32
 MIN_CONFIDENCE = 0.7
 DUPLICATE_IOU = 0.7
@@ -31,15 +34,29 @@ BATCH_NORM_EPSILON = 1e-5
 class Detection:
     box: Box
     prominence: float  # its share of the frame, lowered for doubt and for distance from the centre
+    kind: str = "car"  # pickups and vans too; else the detector's own label
 
 
-def detect_vehicles(photo: Photo, model: str) -> list[Detection]:
-    """The vehicles in a photo, the most prominent first."""
+def detect_objects(photo: Photo, model: str) -> list[Detection]:
+    """The objects in a photo, the most prominent first."""
     network = _load(model)
     for side in INPUT_SIDES:
-        if detections := _detect(network, photo, side):
-            return sorted(detections, key=lambda detection: -detection.prominence)
-    return []
+        detections = _detect(network, photo, side)
+        if any(detection.kind in ("car", *OTHER_TRAFFIC) for detection in detections):
+            break
+    return sorted(detections, key=lambda detection: -detection.prominence)
+
+
+def detect_around(photo: Photo, box: Box, model: str) -> list[Detection]:
+    """The objects in and near a box, however small it is in its photo."""
+    corners = torch.tensor(box).view(2, 2)
+    around = corners + CONTEXT * (corners - corners.flip(0))
+    x0, y0, x1, y1 = clip_box(around.flatten().tolist(), photo.width, photo.height)
+    detections = _detect(_load(model), Photo(photo.name, photo.pixels[:, y0:y1, x0:x1]), CONTEXT_SIDE)
+    return [
+        replace(found, box=(found.box[0] + x0, found.box[1] + y0, found.box[2] + x0, found.box[3] + y0))
+        for found in detections
+    ]
 
 
 @torch.no_grad()
@@ -49,17 +66,27 @@ def _detect(network: Any, photo: Photo, side: int) -> list[Detection]:
     image = imagenet_normalized(resize_bytes(photo.pixels, width, height))
     output = network(image.to(fast_dtype(), memory_format=torch.channels_last))
 
-    confidence = output.logits[0].float().softmax(-1)[:, _vehicle_classes(network)].sum(-1)  # [Q]
+    confidence, kinds = _classify(network, output.logits[0].float().softmax(-1))
     centres, sizes = output.pred_boxes[0].split(2, -1)  # [Q, 2] each, as shares of the frame
     centrality = 1 - OFF_CENTRE_PENALTY * 2 * (centres - 0.5).norm(dim=-1).clamp_max(0.5)
     prominence = confidence * sizes.prod(-1) * centrality
     frame = torch.tensor([photo.width, photo.height])
     boxes = box_convert(output.pred_boxes[0], "cxcywh", "xyxy") * frame.repeat(2)
     return [
-        Detection(clip_box(boxes[query].tolist(), photo.width, photo.height), float(prominence[query]))
+        Detection(clip_box(boxes[query].tolist(), photo.width, photo.height), float(prominence[query]), kinds[query])
         for query in nms(boxes, confidence, DUPLICATE_IOU)
         if confidence[query] >= MIN_CONFIDENCE and (sizes[query] * frame).min() >= MIN_SIDE
     ]
+
+
+def _classify(network: Any, odds: Tensor) -> tuple[Tensor, list[str]]:
+    """Each query's confidence [Q] and kind, from its odds [Q, classes + 1], the last being for nothing."""
+    best, classes = odds[:, :-1].max(-1)
+    vehicle = odds[:, _vehicle_classes(network)].sum(-1)
+    labels = [network.config.id2label.get(index, "") for index in classes.tolist()]
+    is_bus = torch.tensor([label == "bus" for label in labels]) & (best > SURELY_A_BUS)
+    is_car = (vehicle >= best) & ~is_bus
+    return best.maximum(vehicle), ["car" if car else label for car, label in zip(is_car, labels, strict=True)]
 
 
 def _vehicle_classes(network: Any) -> list[int]:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 GUIDE_WINDOW = 5  # pixels at half resolution
 GUIDE_RIDGE = 1e-3  # colour variance below which a window counts as having no edge
+SMALLEST_PIECE = 0.1  # of the largest; a pole or a person can cut a car in two
 MIRROR_GAP = 4  # pixels; a wing mirror's stalk can be too thin for the segmenter
 
 
@@ -26,13 +27,17 @@ def snap_to_edges(coverage: Tensor, image: Tensor) -> Tensor:
     return ((fit[:, :3] * image).sum(1, keepdim=True) + fit[:, 3:]).clamp(0, 1)
 
 
-def keep_solid_body(coverage: Tensor) -> Tensor:
-    """Keep the largest piece and what nearly touches it, and fill its holes. The outline stays soft."""
+def keep_solid_body(coverage: Tensor, cover: Tensor) -> Tensor:
+    """Keep the large pieces and what nearly touches them, and fill their holes, except under the bool `cover`.
+
+    The outline stays soft.
+    """
     inside = coverage[0, 0].numpy() > 0.5
-    pieces, _ = ndimage.label(ndimage.maximum_filter(inside, MIRROR_GAP + 1))
-    body = inside & (pieces == np.bincount(pieces[inside], minlength=1).argmax())
+    pieces, count = ndimage.label(ndimage.maximum_filter(inside, MIRROR_GAP + 1))
+    areas = np.bincount(pieces[inside], minlength=count + 1)
+    body = inside & (areas >= SMALLEST_PIECE * areas.max())[pieces]
     background, _ = ndimage.label(np.pad(~body, 1, constant_values=True))
-    solid = background[1:-1, 1:-1] != background[0, 0]
+    solid = (background[1:-1, 1:-1] != background[0, 0]) & ~cover[0, 0].numpy()
     return torch.where(torch.from_numpy(solid == inside), coverage, torch.from_numpy(solid).float())
 
 

@@ -14,11 +14,16 @@ class Sighting:
     mask: Tensor = field(repr=False)  # [H, W], bool
     box: Box  # tight around the mask
     warnings: tuple[str, ...] = ()
+    hidden: Tensor | None = field(default=None, repr=False)  # [H, W], bool: things that stand in front of the car
+    flaw: str = ""  # why no car can be built from this, if none can
+
+    @property
+    def edge_contacts(self) -> list[float]:
+        """The shares of the car's height or width that run along the photo's left, right, top and bottom edge."""
+        x0, y0, x1, y1 = self.box
+        along_sides, along_ends = self.mask[:, [0, -1]].sum(0) / (y1 - y0), self.mask[[0, -1]].sum(1) / (x1 - x0)
+        return [*along_sides.tolist(), *along_ends.tolist()]
 
     @property
     def frame_contact(self) -> float:
-        """The largest share of the car's height or width that runs along an edge of the photo."""
-        x0, y0, x1, y1 = self.box
-        along_sides = int(self.mask[:, [0, -1]].sum(0).max())
-        along_top_or_bottom = int(self.mask[[0, -1]].sum(1).max())
-        return max(along_sides / (y1 - y0), along_top_or_bottom / (x1 - x0))
+        return max(self.edge_contacts)

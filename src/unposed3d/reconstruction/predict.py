@@ -12,9 +12,10 @@ from torch import Tensor
 
 from unposed3d.body import Shape
 from unposed3d.geometry import Cameras, Splats
+from unposed3d.geometry.cameras import turned
 from unposed3d.model.camera_head import CameraCode, describe_lens
 from unposed3d.model.config import ModelConfig
-from unposed3d.model.crops import crop, crop_camera, turned
+from unposed3d.model.crops import crop, crop_camera
 from unposed3d.model.encoder import MASK_FEATURES, encode_crops
 from unposed3d.model.network import Prediction
 from unposed3d.model.regressor import SHAPE_CODES, summarize

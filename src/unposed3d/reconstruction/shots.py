@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from unposed3d.geometry import Cameras, intrinsic_matrix
-from unposed3d.geometry.cameras import guessed_camera
+from unposed3d.geometry.cameras import guessed_camera, turned
+from unposed3d.geometry.lens import Distortion
 from unposed3d.geometry.views import View, close_up
 from unposed3d.photos import Sighting
 from unposed3d.runtime.errors import InputError
@@ -27,9 +28,11 @@ class Shot:
     view_to_photo: Tensor  # [3, 3], on pixels
     focal_doubt: float
     warnings: tuple[str, ...]
+    distortion: Distortion | None  # of the photo; the view has none
+    turn: Tensor  # [3, 3], from the axes of the photo's camera to the view's
 
     @staticmethod
-    def of(sighting: Sighting, intrinsics: ArrayLike | None) -> Shot:
+    def of(sighting: Sighting, intrinsics: ArrayLike | None, distortion: Distortion | None = None) -> Shot:
         photo = sighting.photo
         camera, doubt = (
             guessed_camera(photo.width, photo.height, photo.focal),
@@ -37,11 +40,17 @@ class Shot:
         )
         if intrinsics is not None:
             camera, doubt = replace(camera, intrinsics=_checked_intrinsics(intrinsics, photo.name)), GIVEN_DOUBT
-        view = close_up(photo.pixels, sighting.mask, camera)
+        elif distortion:
+            raise InputError(f"the distortion of {photo.name} means nothing without its intrinsics")
+        view = close_up(photo.pixels, sighting.mask, camera, hidden=sighting.hidden)
+        if distortion and (view.mask > 0.5).any():
+            view = view.straightened(distortion)
         if not (view.mask > 0.5).any():
             raise InputError(f"the mask of {photo.name} is too thin to be a car's")
         to_photo = camera.intrinsics @ view.camera.intrinsics.inverse()
-        return Shot(photo.name, view, (photo.width, photo.height), to_photo, doubt, sighting.warnings)
+        size, turn = (photo.width, photo.height), view.camera.rotation
+        shot = Shot(photo.name, view, size, to_photo, doubt, sighting.warnings, distortion, turn)
+        return shot.seen_by(replace(view.camera, world_to_camera=torch.eye(4)))
 
     @property
     def focal_known(self) -> bool:
@@ -49,7 +58,7 @@ class Shot:
 
     @property
     def photo_camera(self) -> Cameras:
-        camera = self.view.camera
+        camera = turned(self.view.camera, self.turn.T)
         return Cameras(camera.world_to_camera, self.view_to_photo @ camera.intrinsics, *self.photo_size)
 
     @property
