@@ -14,6 +14,7 @@ from unposed3d.asset.vehicle import PhotoCamera, Vehicle
 from unposed3d.asset.viewing import cameras_around, to_image
 from unposed3d.photos.video import write_video
 from unposed3d.render import render
+from unposed3d.render.distorted import render_distorted
 from unposed3d.runtime.errors import InputError, brief_reason
 from unposed3d.runtime.files import atomic_directory
 
@@ -59,7 +60,7 @@ def write_stills(vehicle: Vehicle, cameras: Sequence[PhotoCamera], directory: Pa
         _check_size(camera.width, camera.height)
     with atomic_directory(directory, overwrite) as draft:
         for number, camera in enumerate(cameras):
-            drawn = render(vehicle.splats, camera.camera)
+            drawn = render_distorted(vehicle.splats, camera.camera, camera.distortion)
             straight = drawn.color / drawn.alpha.clamp_min(1e-4)
             to_image(torch.cat([straight, drawn.alpha[None]])).save(draft / f"{number:04}.png")
             np.save(draft / f"{number:04}.depth.npy", drawn.depth.numpy())
