@@ -78,5 +78,3 @@ def test_files_from_other_tools(shared_data: Path) -> None:
     trained = read_ply(folder / "test-splat.3-points-from-train.ply")
     assert (len(trained), trained.sh_degree) == (3, 3)
     assert len(read_ply(folder / "unitCube-ascii.ply")) == 20
-    with pytest.raises(InputError, match="compressed"):
-        read_ply(folder / "guitar.compressed.ply")

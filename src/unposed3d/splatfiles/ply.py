@@ -1,18 +1,17 @@
 """The PLY layout of 3D Gaussian Splatting."""
 
-from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
 
 from unposed3d.geometry import Splats
-from unposed3d.runtime.errors import InputError, brief_reason
 from unposed3d.runtime.files import PathLike, atomic_file
-from unposed3d.splatfiles.plytable import Table, read_vertices, write_vertices
+from unposed3d.splatfiles.checks import opened
+from unposed3d.splatfiles.compressed import decompress
+from unposed3d.splatfiles.plytable import REST_COUNTS, columns, read_tables, rest_names, write_vertices
 
-REST_COUNTS = (0, 9, 24, 45)  # f_rest properties for harmonics of degree 0 to 3
 OPACITY_MARGIN = 1e-6  # keeps logits finite
 MIN_SCALE = 1e-9  # metres; keeps logarithms finite
 
@@ -34,7 +33,7 @@ def write_ply(splats: Splats, path: PathLike) -> None:
     rest = splats.sh[:, 1:].mT.flatten(1)  # all of red, then green, then blue
     if splats.means.ndim != 2 or rest.shape[1] not in REST_COUNTS:
         raise ValueError("a PLY holds one unbatched cloud, with harmonics of degree 0 to 3")
-    columns = {
+    properties = {
         POSITION: splats.means,
         NORMAL: torch.zeros_like(splats.means),
         COLOUR: splats.sh[:, 0],
@@ -43,41 +42,33 @@ def write_ply(splats: Splats, path: PathLike) -> None:
         SCALE: splats.scales.clamp_min(MIN_SCALE).log(),
         ROTATION: splats.wxyz,
     }
-    values = torch.cat(list(columns.values()), 1).numpy()
+    values = torch.cat(list(properties.values()), 1).numpy()
     if not np.isfinite(values).all():
         raise ValueError("the splats hold values that are not finite")
     with atomic_file(path) as draft, draft.open("wb") as file:
-        write_vertices(file, [name for names in columns for name in names], values)
+        write_vertices(file, [name for names in properties for name in names], values)
 
 
 def read_ply(path: PathLike) -> Splats:
-    """Read a binary or text PLY of splats, whatever the order and types of its properties."""
-    try:
-        with open(path, "rb") as file:
-            return _decode(read_vertices(file))
-    except (OSError, ValueError) as error:
-        raise InputError(f"can't read {Path(path).name}: {brief_reason(error)}") from error
+    """Read a binary, text or compressed PLY of splats, whatever the order and types of its properties."""
+    with opened(path) as file:
+        return decode_ply(file)
 
 
-def _decode(table: Table) -> Splats:
-    present = table.dtype.names or ()
-
-    def take(names: tuple[str, ...]) -> Tensor:
-        values = np.empty((len(table), len(names)), np.float32)
-        for index, name in enumerate(names):
-            if name not in present:
-                raise ValueError(f"it is a plain point cloud or a mesh, not Gaussian splats (it has no {name})")
-            values[:, index] = table[name]
-        return torch.from_numpy(values)
-
-    rest_count = sum(name.startswith("f_rest_") for name in present)
-    if rest_count not in REST_COUNTS:
-        raise ValueError(f"its {rest_count} f_rest properties fit no harmonics of degree 0 to 3")
-    rest = take(_numbered("f_rest", rest_count)).view(len(table), 3, rest_count // 3).mT
+def decode_ply(file: BinaryIO) -> Splats:
+    tables = read_tables(file)
+    if "chunk" in tables:
+        return decompress(tables)
+    table = tables["vertex"]
+    for name in (*POSITION, *COLOUR, *OPACITY, *SCALE[:2], *ROTATION):
+        if name not in (table.dtype.names or ()):
+            raise ValueError(f"it is a plain point cloud or a mesh, not Gaussian splats (it has no {name})")
+    is_flat = SCALE[2] not in (table.dtype.names or ())  # as 2D Gaussian splatting writes them
+    scales = columns(table, SCALE[:2] if is_flat else SCALE).exp()
     return Splats(
-        means=take(POSITION),
-        wxyz=F.normalize(take(ROTATION), dim=-1),
-        scales=take(SCALE).exp(),
-        opacities=take(OPACITY)[:, 0].sigmoid(),
-        sh=torch.cat([take(COLOUR)[:, None], rest], 1),
+        means=columns(table, POSITION),
+        wxyz=F.normalize(columns(table, ROTATION), dim=-1),
+        scales=F.pad(scales, (0, 1), value=MIN_SCALE) if is_flat else scales,
+        opacities=columns(table, OPACITY)[:, 0].sigmoid(),
+        sh=columns(table, [*COLOUR, *rest_names(table)]).unflatten(1, (-1, 3)),
     )

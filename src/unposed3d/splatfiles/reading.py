@@ -1,0 +1,34 @@
+"""Reading a splat file of any supported format."""
+
+from pathlib import Path
+
+import torch
+
+from unposed3d.geometry import Splats
+from unposed3d.runtime.files import PathLike
+from unposed3d.splatfiles.checks import opened
+from unposed3d.splatfiles.dotsplat import decode_dotsplat
+from unposed3d.splatfiles.ply import decode_ply
+from unposed3d.splatfiles.spz import decode_spz
+
+DECODERS = {".ply": decode_ply, ".splat": decode_dotsplat, ".spz": decode_spz}
+
+
+def read_splats(path: PathLike) -> Splats:
+    """The splats of a .ply (plain or compressed), .splat or .spz file, in the file's own axes and units.
+
+    Splats with values that aren't finite, which trainers leave behind, are dropped.
+
+    Raises:
+        InputError: if the file is cut off, or holds something else.
+    """
+    with opened(path) as file:
+        decode = DECODERS.get(Path(path).suffix.lower())
+        if decode is None:
+            raise ValueError(f"a splat file's name ends in one of {', '.join(DECODERS)}")
+        splats = decode(file)
+        columns = (splats.means, splats.wxyz, splats.scales, splats.opacities[:, None], splats.sh.flatten(1))
+        finite = torch.stack([values.sum(1) for values in columns]).isfinite().all(0)
+        if not finite.any():
+            raise ValueError("it holds no splats")
+    return splats if finite.all() else splats[finite]
