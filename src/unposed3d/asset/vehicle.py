@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from unposed3d.body import Shape
+from unposed3d.body.chassis import Wheel, wheels_of
 from unposed3d.geometry import Cameras, Splats
 from unposed3d.geometry.lens import Distortion
 from unposed3d.runtime.errors import InputError, brief_reason
@@ -87,6 +89,31 @@ class Vehicle:
     preview: Image.Image | None = field(default=None, repr=False)
     confidence: float | None = None  # 0 to 1; None if the asset's file has none
 
+    @cached_property
+    def wheels(self) -> tuple[Wheel, ...]:
+        """Front left, front right, rear left and rear right. A vehicle without a body has none."""
+        return wheels_of(self.body.shape) if self.body else ()
+
+    @cached_property
+    def wheel_splats(self) -> tuple[Tensor, ...]:
+        """The indices of each wheel's splats."""
+        return tuple(wheel.holds(self.splats.means).nonzero()[:, 0] for wheel in self.wheels)
+
+    @property
+    def wheelbase(self) -> float | None:
+        return self.wheels[0].centre[0] - self.wheels[2].centre[0] if self.wheels else None
+
+    @property
+    def track(self) -> float | None:
+        """Between the middles of the left and right tyres, averaged over the two axles."""
+        return self.wheels[0].centre[1] + self.wheels[2].centre[1] if self.wheels else None
+
+    def body_for(self, purpose: str) -> Body:
+        """The body, or an InputError that says `purpose` needs it."""
+        if self.body is None:
+            raise InputError(f"{purpose} needs the car's surface, and this asset has no {BODY_FILE}")
+        return self.body
+
     def with_length(self, length: float) -> Vehicle:
         """Scaled evenly about the origin. The cameras move so that they still match their photos."""
         factor = length / self.length
@@ -109,6 +136,9 @@ class Vehicle:
             "length": self.length,
             "width": self.width,
             "height": self.height,
+            "wheelbase": self.wheelbase,
+            "track": self.track,
+            "wheels": [asdict(wheel) for wheel in self.wheels],
             "confidence": self.confidence,
             "warnings": self.warnings,
             "model": asdict(self.model),

@@ -1,0 +1,8 @@
+"""Triangles for engines and sensors that can't use splats."""
+
+from unposed3d.meshing.closed import ClosedSurface, closed_surface
+from unposed3d.meshing.hull import collision_hull
+from unposed3d.meshing.textured import CarMesh, build_mesh
+from unposed3d.meshing.triangles import Triangles
+
+__all__ = ["CarMesh", "ClosedSurface", "Triangles", "build_mesh", "closed_surface", "collision_hull"]
