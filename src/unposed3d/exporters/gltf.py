@@ -1,0 +1,41 @@
+"""Splats in glTF, as the KHR_gaussian_splatting extension defines them."""
+
+from pathlib import Path
+
+import roma
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from unposed3d.exporters.cargo import Cargo
+from unposed3d.exporters.glb import LEFT_UP_FORWARD, Glb
+
+EXTENSION = "KHR_gaussian_splatting"
+POINTS = 0
+
+
+def write(cargo: Cargo, path: Path) -> None:
+    splats = LEFT_UP_FORWARD.splats(cargo.splats)
+    own = {
+        "ROTATION": roma.quat_wxyz_to_xyzw(F.normalize(splats.wxyz)),
+        "SCALE": splats.scales,
+        "OPACITY": splats.opacities,
+    }
+    for degree in range(splats.sh_degree + 1):
+        own |= {f"SH_DEGREE_{degree}_COEF_{n}": splats.sh[:, degree**2 + n] for n in range(2 * degree + 1)}
+    # A viewer without the extension shows coloured points.
+    values = {"POSITION": splats.means, "COLOR_0": _to_linear(splats.colors.clamp(0, 1))}
+    values |= {f"{EXTENSION}:{name}": attribute for name, attribute in own.items()}
+
+    glb = Glb()
+    glb.add("extensionsUsed", EXTENSION)
+    primitive = {
+        "mode": POINTS,
+        "attributes": {name: glb.attribute(attribute) for name, attribute in values.items()},
+        "extensions": {EXTENSION: {"kernel": "ellipse", "colorSpace": "srgb_rec709_display"}},
+    }
+    glb.save(glb.node(cargo.name, primitive), path)
+
+
+def _to_linear(srgb: Tensor) -> Tensor:
+    return torch.where(srgb < 0.04045, srgb / 12.92, ((srgb + 0.055) / 1.055) ** 2.4).clamp_max(1)

@@ -1,0 +1,41 @@
+"""A car's folder for HUGSIM: a checkpoint of its ObjModel, and the car's size."""
+
+import json
+from contextvars import ContextVar, copy_context
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+
+from unposed3d.exporters.cargo import Cargo
+from unposed3d.geometry.transform import Similarity
+from unposed3d.splatfiles.ply import MIN_SCALE, OPACITY_MARGIN
+
+FORWARD_DOWN_LEFT = Similarity.to_axes("x", "-z", "y")
+DEGREE, HARMONICS = 3, 16
+CLASSES, CAR_CLASS = 20, 13
+ITERATION, SPATIAL_LEARNING_RATE = 0, 1.0  # only training reads them
+
+# HUGSIM computes on the GPU and leaves tensors wherever the file puts them, so ours are saved as if from one.
+_saved_device: ContextVar[str | None] = ContextVar("saved_device", default=None)
+torch.serialization.register_package(-13, lambda storage: _saved_device.get(), lambda storage, location: None)
+
+
+def write(cargo: Cargo, folder: Path) -> None:
+    splats, vehicle = FORWARD_DOWN_LEFT.splats(cargo.splats), cargo.vehicle
+    tensors = (
+        splats.means,
+        splats.sh[:, :1],
+        F.pad(splats.sh[:, 1:], (0, 0, 0, HARMONICS - splats.sh.shape[1])),
+        torch.eye(CLASSES)[CAR_CLASS].expand(len(splats), -1),
+        splats.scales.clamp_min(MIN_SCALE).log(),
+        splats.wxyz,
+        splats.opacities.logit(OPACITY_MARGIN)[:, None],
+    )
+    packed = (tensor.clone(memory_format=torch.contiguous_format) for tensor in tensors)
+    folder.mkdir(exist_ok=True)
+    context = copy_context()
+    context.run(_saved_device.set, "cuda:0")
+    with (folder / "gs.pth").open("wb") as file:
+        context.run(torch.save, ((DEGREE, *packed, SPATIAL_LEARNING_RATE), ITERATION), file)
+    (folder / "wlh.json").write_text(json.dumps([vehicle.width, vehicle.length, vehicle.height]) + "\n")

@@ -1,0 +1,47 @@
+"""A textured mesh in glTF: a body, four wheels that turn about their nodes' origins, and a collision hull."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from unposed3d.asset.contact import contact_shadow
+from unposed3d.exporters.cargo import Cargo, shadow_decal
+from unposed3d.exporters.glb import LEFT_UP_FORWARD, Glb
+from unposed3d.meshing import Triangles, build_mesh, collision_hull
+
+HULL_NAME = "collision_hull-convcolonly"  # by this suffix, Godot imports it as a collider
+ROUGHNESS = 0.5
+UNLIT = "KHR_materials_unlit"
+
+
+def write(cargo: Cargo, path: Path) -> None:
+    car, glb = build_mesh(cargo.vehicle), Glb()
+
+    def material(name: str, surface: dict[str, Any], **more: Any) -> int:
+        surface = {"metallicFactor": 0, "roughnessFactor": ROUGHNESS, **surface}
+        return glb.add("materials", {"name": name, "pbrMetallicRoughness": surface, **more})
+
+    def node(name: str, triangles: Triangles, material: int, **placement: Any) -> int:
+        turned = triangles.moved(LEFT_UP_FORWARD)
+        values = {"POSITION": turned.vertices, "NORMAL": turned.normals, "TEXCOORD_0": turned.uv}
+        attributes = {key: glb.attribute(attribute) for key, attribute in values.items()}
+        primitive = {"attributes": attributes, "indices": glb.indices(turned.faces), "material": material}
+        return glb.node(name, primitive, **placement)
+
+    painted = material("car", {"baseColorTexture": {"index": glb.texture(car.texture)}})
+    children = [node("body", car.body, painted)]
+    for wheel, triangles in car.wheels.items():
+        centre = LEFT_UP_FORWARD.points(torch.tensor(wheel.centre)).tolist()
+        children.append(node(f"wheel_{wheel.name}", triangles, painted, translation=centre))
+    invisible = material("invisible", {"baseColorFactor": [0, 0, 0, 0]}, alphaMode="MASK")
+    children.append(node(HULL_NAME, collision_hull(car.whole.vertices), invisible))
+    if cargo.shadow:
+        shadow = contact_shadow(cargo.vehicle)
+        rectangle, image = shadow_decal(shadow, shadow.values)  # glTF blends in linear light
+        glb.add("extensionsUsed", UNLIT)
+        surface = {"baseColorTexture": {"index": glb.texture(image)}}
+        children.append(
+            node("shadow", rectangle, material("shadow", surface, alphaMode="BLEND", extensions={UNLIT: {}}))
+        )
+    glb.save(glb.add("nodes", {"name": cargo.name, "children": children}), path)
