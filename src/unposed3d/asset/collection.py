@@ -38,6 +38,7 @@ class Entry:
     confidence: float | None = None
     flipped: bool = False
     error: str | None = None
+    inputs: str | None = None  # a digest of the photos and settings that it was built from
 
     @property
     def usable(self) -> bool:
@@ -53,9 +54,9 @@ class Entry:
         length, width, height, confidence = (
             None if row.get(key) is None else float(row[key]) for key in ("length", "width", "height", "confidence")
         )
-        color, error = (None if row.get(key) is None else str(row[key]) for key in ("color", "error"))
+        color, error, inputs = (None if row.get(key) is None else str(row[key]) for key in ("color", "error", "inputs"))
         name, status, flipped = str(row["name"]), Status(row["status"]), bool(row.get("flipped"))
-        return Entry(folder, name, status, length, width, height, color, confidence, flipped, error)
+        return Entry(folder, name, status, length, width, height, color, confidence, flipped, error, inputs)
 
 
 def read_index(library: PathLike) -> dict[str, Entry]:

@@ -1,0 +1,60 @@
+"""Choosing the few photos that a car is built from."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from unposed3d.datasets import Frame
+from unposed3d.photos.video import VIDEO_SUFFIXES
+
+FULL_DETAIL = 384  # pixels, as the root of a box's area; reconstruction shrinks a larger car
+WORTH_USING = 0.3  # of the best view's merit
+SAME_VIEW, NEW_VIEW = math.radians(10), math.radians(60)
+
+
+def best_views(frames: Sequence[Frame], most: int) -> list[Frame]:
+    """At most `most` of the frames, in their own order: large, unhidden and spread round the car."""
+    stills = {frame.photo.with_suffix("") for frame in frames if not _is_video(frame)}
+    # A phone's live photo is a still with a clip of the same name.
+    frames = [frame for frame in frames if not (_is_video(frame) and frame.photo.with_suffix("") in stills)]
+    if any(map(_is_video, frames)):
+        return frames  # reconstruction picks a clip's views, or says why it can't
+
+    merits = _merits(frames)
+    good = (merits >= WORTH_USING * merits.max()).nonzero()[:, 0]
+    frames, merits = [frames[number] for number in good], merits[good]
+    poses = [frame.pose for frame in frames if frame.pose is not None]
+    if len(poses) == len(frames):
+        chosen = _spread_round(torch.stack(poses), merits, most)
+    else:
+        runs = np.array_split(range(len(frames)), min(most, len(frames)))
+        chosen = [run[int(merits[run].argmax())] for run in runs]
+    return [frames[number] for number in sorted(chosen)]
+
+
+def _is_video(frame: Frame) -> bool:
+    return frame.photo.suffix.lower() in VIDEO_SUFFIXES
+
+
+def _merits(frames: Sequence[Frame]) -> Tensor:
+    merits = torch.tensor([max(frame.visible, 0.01) for frame in frames]) ** 2
+    if all(frame.box for frame in frames):
+        low, high = torch.tensor([frame.box for frame in frames], dtype=torch.float32).chunk(2, 1)
+        merits *= (high - low).clamp_min(1).prod(1).sqrt().clamp_max(FULL_DETAIL)
+    return merits
+
+
+def _spread_round(poses: Tensor, merits: Tensor, most: int) -> list[int]:
+    """Take the best view, then each time the best of those that show the car from a new direction."""
+    directions = F.normalize((poses[:, None, :3, 3] @ poses[:, :3, :3])[:, 0], dim=1)
+    novelty, chosen = torch.full_like(merits, NEW_VIEW), list[int]()
+    while len(chosen) < most and novelty.max() > SAME_VIEW:
+        chosen.append(int((merits * novelty * (novelty > SAME_VIEW)).argmax()))
+        novelty = novelty.minimum((directions @ directions[chosen[-1]]).clamp(-1, 1).acos())
+    return chosen

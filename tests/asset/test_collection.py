@@ -1,0 +1,49 @@
+import json
+
+import pytest
+
+from unposed3d import InputError
+from unposed3d.asset.collection import INDEX_FILE, Entry, Status, asset_folders, read_index, write_index
+
+
+@pytest.fixture
+def assets(tmp_path):
+    for name in ("a", "b", "c", ".half-written"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "vehicle.json").touch()
+    (tmp_path / "notes").mkdir()
+    return tmp_path
+
+
+def test_a_path_is_one_asset_or_a_folder_of_them(assets):
+    assert asset_folders(assets / "b") == [assets / "b"]
+    assert asset_folders(assets) == [assets / name for name in "abc"]
+    with pytest.raises(InputError, match="holds none"):
+        asset_folders(assets / "notes")
+    with pytest.raises(InputError, match="can't read assets"):
+        asset_folders(assets / "missing")
+
+
+def test_a_library_leaves_out_rejected_and_failed_cars(assets):
+    entries = [Entry("a", "a", Status.REJECTED), Entry("b", '"ü"\n', length=4.5), Entry("d", "d", Status.FAILED)]
+    write_index(assets, entries)
+    assert list(read_index(assets).values()) == entries
+    assert asset_folders(assets) == [assets / "b", assets / "c"]
+    write_index(assets, [Entry(name, name, Status.REJECTED) for name in "abc"])
+    with pytest.raises(InputError, match="rejected"):
+        asset_folders(assets)
+
+
+@pytest.mark.parametrize(
+    ("version", "row", "cause"),
+    [
+        (2, {}, "newer unposed3d"),
+        (1, {"folder": "a", "name": "a", "status": "rejcted"}, "must be one of"),
+        (1, {"folder": "../a", "name": "a", "status": "accepted"}, "inside the library"),
+        (1, {"folder": "a", "name": "a"}, "'status' is missing"),
+    ],
+)
+def test_a_bad_index_is_refused_with_its_cause(assets, version, row, cause):
+    (assets / INDEX_FILE).write_text(json.dumps({"format_version": version, "cars": [row]}))
+    with pytest.raises(InputError, match=cause):
+        asset_folders(assets)
