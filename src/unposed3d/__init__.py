@@ -7,13 +7,23 @@ from unposed3d.runtime.errors import InputError, ModelError, NoVehicleError, Unp
 
 if TYPE_CHECKING:
     from unposed3d.asset import Vehicle
+    from unposed3d.geometry.lens import Distortion
     from unposed3d.photos import CarFinder
     from unposed3d.reconstruction import reconstruct
 
-__all__ = ["CarFinder", "InputError", "ModelError", "NoVehicleError", "Unposed3dError", "Vehicle", "reconstruct"]
+__all__ = [
+    "CarFinder",
+    "Distortion",
+    "InputError",
+    "ModelError",
+    "NoVehicleError",
+    "Unposed3dError",
+    "Vehicle",
+    "reconstruct",
+]
 
 # Imported on first use, because PyTorch takes seconds to load.
-_HOMES = {"CarFinder": "photos", "Vehicle": "asset", "reconstruct": "reconstruction"}
+_HOMES = {"CarFinder": "photos", "Distortion": "geometry.lens", "Vehicle": "asset", "reconstruct": "reconstruction"}
 
 
 def __getattr__(name: str) -> Any:

@@ -40,7 +40,7 @@ def data(tmp_path_factory):
 
 @pytest.mark.parametrize("config", [TINY, PAPER_LIKE], ids=["surface", "paper"])
 def test_a_run_gives_weights_that_reconstruct(data, tmp_path, config):
-    weights = train(data, tmp_path / "run", config)
+    weights = train([data], tmp_path / "run", config)
     assert load_file(weights)["network.camera_head.mlp.3.weight"].abs().max() > 0
     assert (tmp_path / "run/network/latest.png").exists()
     assert list((tmp_path / "run/network").glob("events.out.tfevents.*"))
@@ -53,7 +53,7 @@ def test_a_run_gives_weights_that_reconstruct(data, tmp_path, config):
 
 
 def test_a_killed_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
-    unbroken = load_file(train(data, tmp_path / "unbroken", PAPER_LIKE))
+    unbroken = load_file(train([data], tmp_path / "unbroken", PAPER_LIKE))
     losses, steps_taken = Stage1.losses, []
 
     def die_once_at_the_last_step(self, module, batch, progress):
@@ -65,18 +65,18 @@ def test_a_killed_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(Stage1, "losses", die_once_at_the_last_step)
     with pytest.raises(KeyboardInterrupt):
-        train(data, tmp_path / "broken", PAPER_LIKE)
-    torch.testing.assert_close(load_file(train(data, tmp_path / "broken", PAPER_LIKE)), unbroken, atol=0, rtol=0)
+        train([data], tmp_path / "broken", PAPER_LIKE)
+    torch.testing.assert_close(load_file(train([data], tmp_path / "broken", PAPER_LIKE)), unbroken, atol=0, rtol=0)
     assert len(steps_taken) == 4
 
     with pytest.raises(unposed3d.InputError, match=r"other settings \(seed\)"):
-        train(data, tmp_path / "broken", replace(PAPER_LIKE, seed=1))
+        train([data], tmp_path / "broken", replace(PAPER_LIKE, seed=1))
 
 
 def test_a_folder_that_is_not_a_run_is_left_alone(data, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(unposed3d.InputError, match="not empty"):
-        train(data, tmp_path, TINY)
+        train([data], tmp_path, TINY)
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
 
 

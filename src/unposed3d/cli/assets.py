@@ -23,6 +23,9 @@ def reconstruct(
     boxes: Annotated[tuple[float, ...], arg(metavar="X0 Y0 X1 Y1 ...")] = (),
     masks: Annotated[tuple[Path, ...], arg(metavar="MASK ...")] = (),
     intrinsics: Annotated[tuple[float, ...], arg(metavar="FX FY CX CY ...")] = (),
+    distortion: Annotated[tuple[float, ...], arg(metavar="K1 K2 P1 P2 [K3 ...]")] = (),
+    fisheye: Annotated[tuple[float, ...], arg(metavar="K1 K2 K3 K4")] = (),
+    size: Annotated[tuple[float, float, float] | None, arg(metavar="LENGTH WIDTH HEIGHT")] = None,
     keep_plates: bool = False,
     overwrite: bool = False,
     detector: Annotated[str | None, arg(metavar="NAME|DIR")] = None,
@@ -40,6 +43,9 @@ def reconstruct(
         boxes: The car's box in each photo, in pixels.
         masks: The car's mask in each photo.
         intrinsics: Each photo's focal lengths and principal point, in pixels.
+        distortion: OpenCV's distortion coefficients of the lens that took all the photos. Needs --intrinsics.
+        fisheye: The same for OpenCV's fisheye model.
+        size: The true size in metres, which the car is given.
         keep_plates: Keep number plates instead of blanking them.
         overwrite: Replace the folder if it exists.
         detector: Another DETR.
@@ -52,8 +58,19 @@ def reconstruct(
         [[fx, 0.0, cx], [0.0, fy, cy], [0.0, 0.0, 1.0]] for fx, fy, cx, cy in _in_fours(intrinsics, "--intrinsics")
     ]
 
+    if (distortion and fisheye) or ((distortion or fisheye) and not matrices):
+        raise InputError("give either --distortion or --fisheye, together with --intrinsics")
+
     import unposed3d
 
+    try:
+        lens = (
+            unposed3d.Distortion("fisheye" if fisheye else "opencv", fisheye or distortion)
+            if fisheye or distortion
+            else None
+        )
+    except ValueError as error:
+        raise InputError(str(error)) from error
     finders = {name: source for name, source in (("detector", detector), ("segmenter", segmenter)) if source}
     vehicle = unposed3d.reconstruct(
         photos,
@@ -66,12 +83,14 @@ def reconstruct(
         keep_plates=keep_plates,
         finder=unposed3d.CarFinder(**finders),
         encoder=encoder,
+        distortion=[lens] * len(matrices) if lens else None,
+        size=size,
     )
     vehicle.save(out, overwrite)
     for warning in vehicle.warnings:
         print(f"warning: {warning}", file=sys.stderr)
-    size = f"{vehicle.length:.2f} x {vehicle.width:.2f} x {vehicle.height:.2f} m"
-    print(f"Wrote {out}: {size}, {len(vehicle.splats):,} splats. See {out / 'preview.png'}")
+    sides = f"{vehicle.length:.2f} x {vehicle.width:.2f} x {vehicle.height:.2f} m"
+    print(f"Wrote {out}: {sides}, confidence {vehicle.confidence:.2f}. See {out / 'preview.png'}")
 
 
 def _in_fours(numbers: tuple[float, ...], option: str) -> list[tuple[float, ...]]:

@@ -7,11 +7,11 @@ import tyro
 
 from unposed3d.cli import exports, fleet, scenes
 from unposed3d.cli.assets import demo, reconstruct, render
-from unposed3d.cli.models import train
+from unposed3d.cli.models import prepare, train
 from unposed3d.cli.scoring import evaluate
 from unposed3d.runtime.errors import Unposed3dError
 
-COMMANDS = (demo, reconstruct, render, *exports.COMMANDS, *scenes.COMMANDS, *fleet.COMMANDS, train, evaluate)
+COMMANDS = (demo, reconstruct, render, *exports.COMMANDS, *scenes.COMMANDS, *fleet.COMMANDS, prepare, train, evaluate)
 INTERRUPTED = 130
 
 

@@ -16,7 +16,7 @@ from unposed3d.geometry.views import View
 
 SPACING = 0.035  # metres between the outline's samples
 THINNEST = 0.03  # metres; aerials and the like are ignored
-FRAME_MARGIN = 3  # pixels; an outline this near the image's edge is the frame's, not the car's
+FRAME_MARGIN = 3  # pixels; an outline this near the image's edge, or near something that hides the car, isn't the car's
 MAX_STRAYS = 200
 
 
@@ -44,15 +44,18 @@ class Outline:
         self.field = torch.cat([smooth[None], direction])  # [3, H, W]
         self.size = torch.tensor([view.camera.width, view.camera.height])
 
+        hidden = (view.hidden.expand_as(view.mask) > 0.5).numpy()
+        self.unknown = torch.from_numpy(ndimage.maximum_filter(hidden, 2 * FRAME_MARGIN + 1)).float()[None]
         edge = torch.from_numpy(distance == -0.5).nonzero().flip(1) + 0.5
-        edge = edge[self._in_frame(edge)]
+        edge = edge[self._in_view(edge)]
         cells = (edge * self.pixel / SPACING).long()
         edge = edge[np.unique((cells[:, 0] * self.size[1] * 64 + cells[:, 1]).numpy(), return_index=True)[1]]
         excess, self.normals = self._probe(edge)
         self.points = edge - excess[:, None] * self.normals
 
-    def _in_frame(self, pixels: Tensor) -> Tensor:
-        return ((pixels > FRAME_MARGIN) & (pixels < self.size - FRAME_MARGIN)).all(-1)
+    def _in_view(self, pixels: Tensor) -> Tensor:
+        in_frame = ((pixels > FRAME_MARGIN) & (pixels < self.size - FRAME_MARGIN)).all(-1)
+        return in_frame & (sample(self.unknown, pixels)[0] < 0.5)
 
     def _probe(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         values = sample(self.field, pixels)
@@ -70,7 +73,7 @@ class Outline:
         rim = near[tree.query(lookouts.numpy())[1]]
         rim_excess = ((pixels[rim] - self.points) * self.normals).sum(-1)
 
-        strays = ((excess * self.pixel > reach / 3) & self._in_frame(pixels)).nonzero()[:, 0]
+        strays = ((excess * self.pixel > reach / 3) & self._in_view(pixels)).nonzero()[:, 0]
         strays = strays[:: len(strays) // MAX_STRAYS + 1]
         return Matches(
             torch.cat([rim, strays]), torch.cat([self.normals, normal[strays]]), torch.cat([rim_excess, excess[strays]])

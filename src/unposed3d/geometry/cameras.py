@@ -91,6 +91,15 @@ def azimuth_error(first: Cameras, second: Cameras) -> Tensor:
     return ((torch.rad2deg(first.azimuth - second.azimuth) + 180) % 360 - 180).abs()
 
 
+def camera_errors(found: Cameras, true: Cameras) -> dict[str, Tensor]:
+    """Degrees of rotation, and relative errors of the distance from the origin and of the focal length."""
+    return {
+        "rotation": roma.rotmat_geodesic_distance(found.rotation, true.rotation).rad2deg(),
+        "distance": (found.position.norm(dim=-1) / true.position.norm(dim=-1) - 1).abs(),
+        "focal": (found.focal[..., 1] / true.focal[..., 1] - 1).abs(),
+    }
+
+
 def rigid_matrix(rotation: Tensor, translation: Tensor) -> Tensor:
     """[..., 4, 4] from a rotation [..., 3, 3] and a translation [..., 3]."""
     top = torch.cat([rotation, translation.unsqueeze(-1)], -1)
@@ -127,7 +136,7 @@ def turn_towards(ray: Tensor) -> Tensor:
 
 
 def turned(camera: Cameras, turn: Tensor) -> Cameras:
-    return replace(camera, world_to_camera=rigid_matrix(turn, torch.zeros(3)) @ camera.world_to_camera)
+    return replace(camera, world_to_camera=rigid_matrix(turn, torch.zeros_like(turn[..., 0])) @ camera.world_to_camera)
 
 
 def guessed_camera(width: int, height: int, focal: float | None = None) -> Cameras:

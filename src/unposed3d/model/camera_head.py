@@ -29,6 +29,11 @@ def describe_lens(crops: Cameras, focal_known: Tensor) -> Tensor:
     return torch.stack([3 * (across - down - 0.7), known, 2 * known * (down - TYPICAL_LOG_FOV)], -1)
 
 
+def heading_of(cameras: Cameras) -> Tensor:
+    """The (cos, sin) [..., 2] of each camera's azimuth."""
+    return torch.stack([cameras.azimuth.cos(), cameras.azimuth.sin()], -1)
+
+
 @dataclass(frozen=True)
 class CameraCode:
     """Crop cameras in terms that don't depend on the car's size."""
@@ -37,7 +42,7 @@ class CameraCode:
     translation: Tensor  # [..., 3]: the box's centre in the crop (-1 to 1), and the log of its share of the height
     log_fov: Tensor  # [..., 1], the log tangent of half the vertical field of view
 
-    def __getitem__(self, index: tuple[int, int]) -> CameraCode:
+    def __getitem__(self, index: tuple[int | slice, int | slice]) -> CameraCode:
         return CameraCode(self.xyzw[index], self.translation[index], self.log_fov[index])
 
     @staticmethod

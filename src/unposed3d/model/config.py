@@ -41,6 +41,8 @@ class ModelConfig:
     """Attention blocks at the painter's coarsest level."""
     regressor_examples: int = 13_000
     """Crops that the size and shape regressor keeps."""
+    least_familiarity: float = 0.0
+    """Crops that are less like the regressor's examples than this are refused as not being of a car."""
     archetypes: int = 24
     """Generic cars that lend their looks to unseen sides."""
 

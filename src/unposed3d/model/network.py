@@ -58,6 +58,10 @@ class Network(nn.Module):
         self.texture = TextureBlocks(config)
         self.decoder = GaussianDecoder(config, group)
 
+    def locate(self, features: Tensor, lenses: Tensor) -> tuple[CameraCode, Tensor]:
+        """Only the cameras and their headings."""
+        return self.camera_head(self.aggregator(features, lenses).cameras)
+
     def forward(self, features: Tensor, lenses: Tensor, angle_freedom: float = 1.0) -> Prediction:
         """With `angle_freedom` 0, tokens move only along their radius."""
         aggregate = self.aggregator(features, lenses)

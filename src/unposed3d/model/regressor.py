@@ -17,6 +17,7 @@ OUTLINE_FEATURES = (28, 28, 14)  # samples of the upper edge, the lower edge and
 GEOMETRIC_FEATURES = sum(OUTLINE_FEATURES) + 1
 LOOK_FEATURES = 184
 SHAPE_CODES = 32
+NEIGHBOURS = 8
 BYTE_STEP = 0.25  # descriptors are stored as int8
 
 
@@ -61,7 +62,15 @@ class Regressor(nn.Module):
     def kernel(self, first: Tensor, second: Tensor) -> Tensor:
         return torch.cdist(first.float(), second.float()).square_().div_(-self.reach).exp_()
 
+    def familiarity(self, summaries: Tensor) -> Tensor:
+        """How alike [V] each crop and its nearest examples are, from 0 to 1."""
+        return self.kernel(self.describe(summaries), self.examples).topk(NEIGHBOURS).values.mean(1)
+
+    def at(self, descriptors: Tensor) -> Tensor:
+        """Log sizes, then shape codes."""
+        return self.average + self.kernel(descriptors, self.examples) @ self.coefficients
+
     def forward(self, summaries: Tensor) -> tuple[Tensor, Tensor]:
         """Sizes [V, 3] and codes in the shape space [V, SHAPE_CODES]."""
-        outputs = self.average + self.kernel(self.describe(summaries), self.examples) @ self.coefficients
+        outputs = self.at(self.describe(summaries))
         return outputs[:, :3].exp(), outputs[:, 3:]

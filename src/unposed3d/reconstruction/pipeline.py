@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeVar
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import ArrayLike
+from torch import Tensor
 
 from unposed3d.asset import Body, ModelIdentity, PhotoCamera, Vehicle
 from unposed3d.body import Shape, Surface, to_splats
@@ -15,18 +18,24 @@ from unposed3d.body.splatting import splat_parts, texel_values
 from unposed3d.fitting.sharpening import sharpen
 from unposed3d.geometry import Splats
 from unposed3d.geometry.images import ramp
+from unposed3d.geometry.lens import Distortion
 from unposed3d.model.weights import Model, load_model
 from unposed3d.photos import CarFinder, ImageSource, gather_sightings
+from unposed3d.reconstruction.confidence import Verdict, judge
+from unposed3d.reconstruction.occlusion import with_hidden_parts
 from unposed3d.reconstruction.paint import paint
-from unposed3d.reconstruction.predict import Encoded, encode, predict
+from unposed3d.reconstruction.predict import Encoded, encode, familiarity, predict
 from unposed3d.reconstruction.preview import draw_preview
 from unposed3d.reconstruction.refine import centred, refine_geometry
+from unposed3d.reconstruction.refusal import find_flaws
 from unposed3d.reconstruction.same_car import check_same_car
 from unposed3d.reconstruction.shots import Shot
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike
 
-LENGTH_RANGE = (1.5, 12.0)  # metres
+SIZE_RANGES = {"length": (1.5, 12.0), "width": (0.9, 3.0), "height": (0.8, 4.0)}  # metres
+Entry = TypeVar("Entry")
+
 POOR_FIT = 0.06  # metres between the car's rim and a photo's outline
 
 
@@ -43,6 +52,8 @@ def reconstruct(
     keep_plates: bool = False,
     finder: CarFinder | None = None,
     encoder: PathLike | None = None,
+    distortion: Sequence[Distortion | None] | None = None,
+    size: ArrayLike | None = None,
 ) -> Vehicle:
     """Build a 3D car from 1 to 64 photos of it, a folder of them, or a walk-around video.
 
@@ -57,57 +68,94 @@ def reconstruct(
         keep_plates: keep number plates as photographed instead of blanking them.
         finder: another detector or segmenter.
         encoder: where to find the DINOv2 that the weights were trained with, as a name or a folder.
+        distortion: each photo's lens distortion, which needs its intrinsics.
+        size: the true length, width and height in metres, which the car is given.
 
     Raises:
         Unposed3dError: with one line that names the cause.
     """
-    if length is not None and not LENGTH_RANGE[0] <= length <= LENGTH_RANGE[1]:
-        raise InputError(f"the length must be in metres, from {LENGTH_RANGE[0]} to {LENGTH_RANGE[1]}, not {length}")
+    known_size = _checked_size(length, size)
     weights = load_model(model)
     sightings = gather_sightings(photos, finder or CarFinder(), boxes, masks)
-    intrinsics = [None] * len(sightings) if intrinsics is None else intrinsics
-    if len(intrinsics) != len(sightings):
-        raise InputError(
-            f"give one 3×3 matrix of intrinsics for each photo: got {len(intrinsics)} for {len(sightings)}"
-        )
-    shots = [Shot.of(sighting, matrix) for sighting, matrix in zip(sightings, intrinsics, strict=True)]
+    lenses = _one_each(intrinsics, len(sightings), "3×3 matrix of intrinsics")
+    distortions = _one_each(distortion, len(sightings), "distortion")
+    shots = [Shot.of(*inputs) for inputs in zip(sightings, lenses, distortions, strict=True)]
     encoded = encode(weights.config if encoder is None else replace(weights.config, encoder=str(encoder)), shots)
-    vehicle = build_vehicle(weights, shots, encoded, refine, keep_plates)
+    flaws = find_flaws(sightings, familiarity(weights, encoded) < weights.config.least_familiarity)
+    sound = [number for number in range(len(shots)) if number not in flaws]
+    vehicle, _ = build_vehicle(weights, [shots[n] for n in sound], encoded[sound], refine, keep_plates, known_size)
+    cameras, warnings = list(vehicle.cameras), list(vehicle.warnings)
+    for number, flaw in flaws.items():
+        cameras.insert(number, _photo_camera(predict(weights, [shots[number]], encoded[[number]]).shots[0]))
+        warnings.append(f"{shots[number].name}: {flaw}; it was left out, and its camera is a guess")
+    vehicle = replace(vehicle, cameras=tuple(cameras), warnings=tuple(warnings))
     return vehicle if length is None else vehicle.with_length(length)
 
 
-def build_vehicle(model: Model, shots: Sequence[Shot], encoded: Encoded, refine: bool, keep_plates: bool) -> Vehicle:
+def _checked_size(length: float | None, size: ArrayLike | None) -> Tensor | None:
+    if length is not None and size is not None:
+        raise InputError("give the length or the whole size, not both")
+    try:
+        sides = [] if size is None else np.array(size, float).reshape(3).tolist()
+    except (TypeError, ValueError) as error:
+        raise InputError("the size must be three numbers: length, width and height") from error
+    for (name, (low, high)), metres in zip(SIZE_RANGES.items(), sides or [length], strict=False):
+        if metres is not None and not low <= metres <= high:
+            raise InputError(f"the {name} must be in metres, from {low} to {high}, not {metres}")
+    if sides and sides[0] <= sides[1]:
+        raise InputError("the size must be length, width and height, in that order")
+    return torch.tensor(sides) if sides else None
+
+
+def _one_each(entries: Sequence[Entry | None] | None, count: int, kind: str) -> Sequence[Entry | None]:
+    if entries is not None and len(entries) != count:
+        raise InputError(f"give one {kind} for each photo: got {len(entries)} for {count}")
+    return [None] * count if entries is None else entries
+
+
+def _photo_camera(shot: Shot) -> PhotoCamera:
+    return PhotoCamera.of(shot.name, shot.photo_camera, shot.distortion)
+
+
+def build_vehicle(
+    model: Model, shots: Sequence[Shot], encoded: Encoded, refine: bool, keep_plates: bool, known_size: Tensor | None
+) -> tuple[Vehicle, Verdict]:
     check_same_car(model, encoded, [shot.name for shot in shots])
-    coarse = predict(model, shots, encoded)
-    splats, size, shots, body = coarse.splats, coarse.size, coarse.shots, None
-    if coarse.shape:
-        splats, body, shots = _on_surface(model, coarse.shape, shots, encoded, refine, keep_plates)
-        size = body.shape.size
-    length, width, height = size.tolist()
+    coarse = predict(model, shots, encoded, known_size)
+    splats, size, body, placed = coarse.splats, coarse.size, None, []
+    for shot in coarse.shots:
+        view, share = with_hidden_parts(shot.view, coarse.splats)
+        placed.append(replace(shot, view=view, hidden_share=share))
+    if shape := coarse.shape:
+        if refine:
+            shape, placed = refine_geometry(shape, placed, model.shape_space.modes, known_size is not None)
+        splats, body, placed = _on_surface(model, shape, placed, encoded, refine, keep_plates)
+        size = body.shape.size if known_size is None else known_size
+    verdict = judge(model, coarse, placed, encoded)
+    length, width, height = (round(metres, 6) for metres in size.tolist())
     vehicle = Vehicle(
         replace(splats, sh=splats.sh[:, :1]),  # simulators turn splats without turning their harmonics
         length,
         width,
         height,
         ModelIdentity(model.name, model.sha256, model.terms),
-        tuple(PhotoCamera.of(shot.name, shot.photo_camera) for shot in shots),
-        tuple(warning for shot in shots for warning in shot.warnings),
+        tuple(map(_photo_camera, placed)),
+        (*(warning for shot in placed for warning in shot.warnings), *verdict.reasons),
         body,
+        confidence=verdict.confidence,
     )
-    return replace(vehicle, preview=draw_preview(vehicle, [shot.view for shot in shots]))
+    return replace(vehicle, preview=draw_preview(vehicle, [shot.view for shot in placed])), verdict
 
 
 def _on_surface(
     model: Model, shape: Shape, shots: list[Shot], encoded: Encoded, refine: bool, keep_plates: bool
 ) -> tuple[Splats, Body, list[Shot]]:
-    misfits = torch.zeros(len(shots))
-    if refine:
-        shape, shots, misfits = refine_geometry(shape, shots, model.shape_space.modes)
     shape, shots = centred(shape.with_wheels_covered(), shots)
+    misfits = torch.tensor([shot.misfit for shot in shots])
     usable = ((misfits <= POOR_FIT) | (misfits <= 2 * misfits.min())).nonzero()[:, 0].tolist()
     for number in (misfits > POOR_FIT).nonzero()[:, 0].tolist():
         shot, outcome = shots[number], "check the preview" if number in usable else "its colours were left out"
-        warning = f"{shot.name}: the car's outline fits poorly, perhaps hidden or with a door open; {outcome}"
+        warning = f"{shot.name}: the car's outline fits poorly, perhaps with a door open; {outcome}"
         shots[number] = replace(shot, warnings=(*shot.warnings, warning))
 
     surface = Surface.of(shape)

@@ -37,6 +37,9 @@ class Encoded:
     lenses: Tensor  # [V, lens features]
     colors: Tensor  # [V, 3], the mean of the car's pixels
 
+    def __getitem__(self, views: list[int]) -> Encoded:
+        return Encoded(self.features[views], self.crops[views], self.lenses[views], self.colors[views])
+
 
 @dataclass(frozen=True)
 class CoarseCar:
@@ -44,6 +47,8 @@ class CoarseCar:
     splats: Splats  # the network's Gaussians
     shape: Shape | None  # None from a model without the shared surface
     shots: list[Shot]  # with their cameras in the vehicle frame
+    heading_strength: Tensor  # [V], about 1 where the network is sure which way the car faces
+    size_dispute: float  # how far the opinions on the size are apart, as a share of it
 
 
 def encode(config: ModelConfig, shots: Sequence[Shot]) -> Encoded:
@@ -57,34 +62,39 @@ def encode(config: ModelConfig, shots: Sequence[Shot]) -> Encoded:
     return Encoded(features, cameras, lenses, colors)
 
 
+def familiarity(model: Model, encoded: Encoded) -> Tensor:
+    """How much each crop [V] looks like some that the model learned from, from 0 to 1."""
+    if not model.config.surface:
+        return torch.ones(len(encoded.features))
+    return model.regressor.familiarity(summarize(model.config, encoded.features, encoded.lenses))
+
+
 def run_network(model: Model, encoded: Encoded, groups: Tensor) -> Prediction:
     """One prediction for each row of view numbers in `groups` [B, V]."""
     with autocast():
         return model.network(encoded.features[groups], encoded.lenses[groups])
 
 
-def predict(model: Model, shots: Sequence[Shot], encoded: Encoded) -> CoarseCar:
+def predict(model: Model, shots: Sequence[Shot], encoded: Encoded, known_size: Tensor | None = None) -> CoarseCar:
     # Interleaved, so that each group of a walk-around sees the car from all round.
     count, rows = len(shots), math.ceil(len(shots) / GROUP_VIEWS)
     groups = torch.arange(rows * math.ceil(count / rows)).view(-1, rows).T % count
     prediction = run_network(model, encoded, groups)
-    size = prediction.size.mean(0)
-    splats, shape = prediction.splats(size.expand(rows, 3)), None
+    size, shape, dispute = prediction.size.mean(0), None, 0.0
     if model.config.surface:
-        shape = _estimate_shape(model, encoded, splats.means.mean(0).chunk(2)[0], size)
-        size = shape.size
+        sizes, shape_codes = model.regressor(summarize(model.config, encoded.features, encoded.lenses))
+        code = model.shape_space.code(prediction.splats(size.expand(rows, 3)).means.mean(0).chunk(2)[0])
+        code[:SHAPE_CODES] = torch.lerp(shape_codes.mean(0), code[:SHAPE_CODES], NETWORK_SHARE)
+        size, dispute = torch.lerp(sizes.mean(0), size, NETWORK_SHARE), float((sizes.mean(0) / size).log().abs().mean())
+        shape = model.shape_space.shape(code, size if known_size is None else known_size)
+    if known_size is not None:
+        size, dispute = known_size, 0.0
+
     codes = [prediction.cameras[number % rows, number // rows] for number in range(count)]
     shots = _sharing_lenses([_zoomed(shot, codes[n], encoded.crops[n]) for n, shot in enumerate(shots)])
     placed = [_placed(shot, code, model.config, size[2]) for shot, code in zip(shots, codes, strict=True)]
-    return CoarseCar(size, splats[0], shape, placed)
-
-
-def _estimate_shape(model: Model, encoded: Encoded, left_points: Tensor, size: Tensor) -> Shape:
-    """Blend the network's points and size with the regressor's opinion of each view."""
-    sizes, codes = model.regressor(summarize(model.config, encoded.features, encoded.lenses))
-    code = model.shape_space.code(left_points)
-    code[:SHAPE_CODES] = torch.lerp(codes.mean(0), code[:SHAPE_CODES], NETWORK_SHARE)
-    return model.shape_space.shape(code, torch.lerp(sizes.mean(0), size, NETWORK_SHARE))
+    strength = prediction.heading.norm(dim=-1).T.flatten()[:count]
+    return CoarseCar(size, prediction.splats(size.expand(rows, 3))[0], shape, placed, strength, dispute)
 
 
 def _zoomed(shot: Shot, code: CameraCode, cropped: Cameras) -> Shot:

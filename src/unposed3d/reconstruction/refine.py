@@ -30,8 +30,16 @@ DENTS = (0.008, 0.35)  # metres: their depth and shortest wavelength
 DETAIL_VIEWS = 3  # with fewer, dents would only follow the masks' flaws
 
 
-def refine_geometry(shape: Shape, shots: Sequence[Shot], modes: Tensor) -> tuple[Shape, list[Shot], Tensor]:
-    """The fitted shape and shots, and how many metres each outline is still missed by."""
+def _keeping_size(shape: Shape, modes: Tensor) -> Tensor:
+    """The modes, each with the stretch added that undoes its change to the car's size."""
+    step, size = 0.2, shape.size
+    growth = (Shape(shape.vector + step * modes).size - Shape(shape.vector - step * modes).size) / (2 * step * size)
+    stretches = torch.stack([shape.stretched(1 + axis).vector - shape.vector for axis in torch.eye(3)])
+    return modes - growth @ stretches
+
+
+def refine_geometry(shape: Shape, shots: Sequence[Shot], modes: Tensor, size_known: bool) -> tuple[Shape, list[Shot]]:
+    """The fitted shape, and the shots with their fitted cameras and misfits."""
     fitter = Fitter([shot.view for shot in shots], TYRE_MARGIN)
     cameras = torch.tensor([(*POSE_DOUBT, shot.focal_doubt) for shot in shots])
     lenses = torch.tensor([(*shot.photo_size, round(shot.focal, 1)) for shot in shots])
@@ -39,12 +47,15 @@ def refine_geometry(shape: Shape, shots: Sequence[Shot], modes: Tensor) -> tuple
     least, most = torch.tensor(SHAPE_DOUBT)
     doubt = torch.lerp(least, most, ramp(torch.arange(len(modes)), 0, 7))
     smooth = torch.cat([doubt[:, None] * modes, piece_modes(0.02)])
-    shape = fitter.fit(shape, Prior(smooth, cameras, same_lens), STAGES)
+    size = shape.size
+    shape = fitter.fit(shape, Prior(_keeping_size(shape, smooth) if size_known else smooth, cameras, same_lens), STAGES)
     if len(shots) >= DETAIL_VIEWS:
         dents = torch.cat([denting_modes(shape, *DENTS), piece_modes(0.01)])
         shape = fitter.fit(shape, Prior(dents, cameras / 4, same_lens), DETAIL_STAGES)
-    fitted = [shot.seen_by(view.camera) for shot, view in zip(shots, fitter.views, strict=True)]
-    return shape, fitted, fitter.misfits(shape)
+    if size_known:
+        shape = shape.stretched(size / shape.size)
+    fits = zip(shots, fitter.views, fitter.misfits(shape).tolist(), strict=True)
+    return shape, [replace(shot.seen_by(view.camera), misfit=misfit) for shot, view, misfit in fits]
 
 
 def centred(shape: Shape, shots: Sequence[Shot]) -> tuple[Shape, list[Shot]]:

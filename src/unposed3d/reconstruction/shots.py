@@ -30,6 +30,8 @@ class Shot:
     warnings: tuple[str, ...]
     distortion: Distortion | None  # of the photo; the view has none
     turn: Tensor  # [3, 3], from the axes of the photo's camera to the view's
+    hidden_share: float = 0.0  # of the car, behind something or beyond the frame
+    misfit: float = 0.0  # metres between the fitted car's rim and the mask's outline
 
     @staticmethod
     def of(sighting: Sighting, intrinsics: ArrayLike | None, distortion: Distortion | None = None) -> Shot:

@@ -2,22 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
+from urllib.parse import quote
 
 from rich.progress import track
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from unposed3d.datasets import PosedCar
-from unposed3d.datasets.catalogue import CatalogueModel
+from unposed3d.geometry.views import View
 from unposed3d.runtime.files import atomic_file
 from unposed3d.training.seeding import seeded
 
 Record = dict[str, Tensor]
-Car = TypeVar("Car", PosedCar, CatalogueModel)
+
+
+class Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+class Loadable(Protocol):
+    def load(self) -> View: ...
+
+
+class KnownCar(Named, Protocol):
+    """A car of known size whose views load with their cameras in its vehicle frame."""
+
+    @property
+    def size(self) -> Tensor: ...
+
+    @property
+    def frames(self) -> Sequence[Loadable]: ...
+
+
+Car = TypeVar("Car", bound=Named)
 
 
 @dataclass(frozen=True)
@@ -28,7 +49,7 @@ class CarCache(Generic[Car]):
 
     def __getitem__(self, car: Car) -> Record:
         """The car's record, mapped from disk rather than read into memory."""
-        path = self.folder / f"{car.name}.safetensors"
+        path = self.folder / f"{quote(car.name, safe=' ')}.safetensors"
         if not path.exists():
             with seeded(self.seed, self.folder.name, car.name):
                 record = {name: tensor.contiguous() for name, tensor in self.compute(car).items()}
@@ -36,6 +57,6 @@ class CarCache(Generic[Car]):
                 save_file(record, draft)
         return load_file(path)
 
-    def fill(self, cars: Sequence[Car]) -> None:
+    def fill(self, cars: Iterable[Car]) -> None:
         for car in track(cars, f"Preparing {self.folder.name}"):
             self[car]

@@ -25,11 +25,18 @@ class Schedule:
 
 @dataclass(frozen=True)
 class TrainConfig:
-    """The defaults are the recipe of the bundled weights."""
+    """`network` and `painter` are the schedules of a run from scratch, and `tuning` of one from trained weights."""
 
     model: ModelConfig = field(default_factory=ModelConfig)
     network: Schedule = Schedule(steps=4200, batch=16, learning_rate=1.5e-3, weight_decay=0.1)
     painter: Schedule = Schedule(steps=6000, batch=4, learning_rate=1.5e-3, weight_decay=0.02)
+    tuning: Schedule = Schedule(steps=600, batch=16, learning_rate=2e-4, weight_decay=0.05)
+    stage2: bool = True
+    """Whether tuning renders unposed photos. Without it they teach only their known sizes, as a baseline."""
+    posed_share: float = 0.45
+    """The share of each tuning batch that is posed, if there are posed cars."""
+    outlier_sigmas: float = 3.0
+    """Unposed samples whose image loss is this many deviations from the batch's mean are dropped. 0 keeps all."""
     hold_out_every: int = 10
     """Every nth car is kept out of training, for development. 0 keeps none out."""
     redrawn_takes: int = 4
@@ -43,7 +50,7 @@ class TrainConfig:
     target_width: int = 80
     """Pixels across the views that the network's Gaussians are rendered to."""
     radial_share: float = 0.1
-    """The share of steps before the tokens' angles are fully freed."""
+    """The share of steps before the tokens' angles are fully freed. 0 frees them at once."""
     seed: int = 0
     """Seeds every random choice."""
     catalogue: str = ""
@@ -62,7 +69,10 @@ PRESETS = {
         model=PAPER, network=Schedule(steps=200_000, batch=8, learning_rate=2e-4, weight_decay=0.05), target_width=224
     ),
 }
-MAY_BE_ZERO = {"seed", "hold_out_every", "redrawn_takes", "view_decay", "weight_decay", "sh_degree", "surface"}
+MAY_BE_ZERO = {
+    "seed", "hold_out_every", "redrawn_takes", "view_decay", "weight_decay", "sh_degree", "surface", "stage2",
+    "outlier_sigmas", "radial_share", "least_familiarity",
+}  # fmt: skip
 
 
 def _changed(base: Any, changes: dict[str, Any], prefix: str = "") -> Any:
@@ -83,10 +93,11 @@ def _changed(base: Any, changes: dict[str, Any], prefix: str = "") -> Any:
     return replace(base, **values)
 
 
-def load_config(preset: str, changes: Path | None) -> TrainConfig:
-    if changes is None:
-        return PRESETS[preset]
+def load_config(preset: str, changes: Path | None, steps: int | None = None) -> TrainConfig:
     try:
-        return _changed(PRESETS[preset], tomllib.loads(changes.read_text("utf-8-sig")))
+        config = _changed(PRESETS[preset], tomllib.loads(changes.read_text("utf-8-sig")) if changes else {})
     except (OSError, ValueError) as error:
         raise InputError(f"can't use {changes}: {brief_reason(error)}") from error
+    if steps is not None and steps < 1:
+        raise InputError("the number of steps must be at least 1")
+    return _changed(config, {part: {"steps": steps} for part in ("network", "painter", "tuning") if steps})

@@ -11,9 +11,9 @@ from dataclasses import replace
 
 import roma
 import torch
+from torch import Tensor
 
 from unposed3d.body import Shape
-from unposed3d.datasets import PosedCar
 from unposed3d.datasets.catalogue import CatalogueModel
 from unposed3d.geometry import Cameras
 from unposed3d.geometry.cameras import guessed_camera
@@ -23,48 +23,57 @@ from unposed3d.model.config import ModelConfig
 from unposed3d.model.crops import crop
 from unposed3d.model.encoder import encode_crops
 from unposed3d.photos import load_mask, load_photo
-from unposed3d.training.cache import Record
-from unposed3d.training.looks import log_uniform, random_tint
+from unposed3d.photos.degrading import degraded, log_uniform
+from unposed3d.training.cache import KnownCar, Record
+from unposed3d.training.looks import random_tint
 
 PHOTO_TAKES = 2
 ENCODER_BATCH = 8
+DEGRADED_SHARE = 0.75  # of the views outside take 0
 CATALOGUE_PHOTOS = 20  # of each model
 
 
-def _roughened(view: View, config: ModelConfig) -> View:
+def roughened(view: View, config: ModelConfig, degrade: bool = True) -> View:
     """The crop of a view as a worse photographer might have taken it."""
     roll = roma.rotvec_to_rotmat(torch.tensor([0, 0, random.gauss(0, 0.035)]))
-    view = crop(view, config.crop_width, config.crop_height, roll)
-    image = view.image ** log_uniform(0.8, 1.35) * random_tint()
-    if random.random() < 0.3:
-        shrink = log_uniform(0.25, 0.8)
-        small = resize(image, round(config.crop_width * shrink), round(config.crop_height * shrink))
-        image = resize(small + 0.02 * torch.randn_like(small), config.crop_width, config.crop_height)
-    return replace(view, image=image.clamp(0, 1))
+    view = crop(degraded(view) if degrade else view, config.crop_width, config.crop_height, roll)
+    return view if degrade else replace(view, image=(view.image ** log_uniform(0.8, 1.35) * random_tint()).clamp(0, 1))
+
+
+def encode_views(crops: Sequence[View], config: ModelConfig) -> Record:
+    batches = (crops[start : start + ENCODER_BATCH] for start in range(0, len(crops), ENCODER_BATCH))
+    cameras = Cameras.stack([view.camera for view in crops])
+    return {
+        "features": torch.cat([encode_crops(config.encoder, batch).half() for batch in batches]),
+        "world_to_camera": cameras.world_to_camera,
+        "intrinsics": cameras.intrinsics,
+    }
+
+
+def as_targets(crops: Sequence[View], width: int) -> Tensor:
+    """Small uint8 images [V, 5, H, W] of each crop's colours on white, mask and hidden share."""
+    layers = (replace(view, image=view.on_white()).layers for view in crops)
+    height = width * crops[0].camera.height // crops[0].camera.width
+    return (255 * torch.stack([resize(each, width, height) for each in layers])).round().byte()
 
 
 def encode_car(
-    car: PosedCar,
+    car: KnownCar,
     config: ModelConfig,
     target_width: int,
     fit: Shape | None = None,
     redrawn: Sequence[tuple[Shape, list[View]]] = (),
 ) -> Record:
     photos = [frame.load() for frame in car.frames]
-    takes = [[crop(view, config.crop_width, config.crop_height) for view in photos]]
-    for views in ([view.flipped() for view in photos], *(views for _, views in redrawn)):
-        takes.append([_roughened(view, config) for view in views])
-    crops = [view for take in takes for view in take]
-    batches = (crops[start : start + ENCODER_BATCH] for start in range(0, len(crops), ENCODER_BATCH))
-    target_size = (target_width, target_width * config.crop_height // config.crop_width)
-    targets = torch.stack([resize(torch.cat([view.on_white(), view.mask[None]]), *target_size) for view in crops])
-    cameras = Cameras.stack([view.camera for view in crops])
-    record = {
+    takes = [photos, [view.flipped() for view in photos], *(views for _, views in redrawn)]
+    crops = [crop(view, config.crop_width, config.crop_height) for view in photos]
+    targets = list(crops)
+    for view in (view for take in takes[1:] for view in take):
+        crops.append(roughened(view, config, random.random() < DEGRADED_SHARE))
+        targets.append(view.reframed(crops[-1].camera))  # a target shows what the input's obstacles hide
+    record = encode_views(crops, config) | {
         "take": torch.tensor([number for number, take in enumerate(takes) for _ in take]),
-        "features": torch.cat([encode_crops(config.encoder, batch).half() for batch in batches]),
-        "targets": (255 * targets).round().byte(),
-        "world_to_camera": cameras.world_to_camera,
-        "intrinsics": cameras.intrinsics,
+        "targets": as_targets(targets, target_width)[:, :4],
         "sizes": car.size.expand(PHOTO_TAKES, 3),
     }
     if fit is not None:
@@ -80,5 +89,4 @@ def encode_catalogue_model(entry: CatalogueModel, config: ModelConfig) -> Record
         camera = guessed_camera(photo.width, photo.height)
         view = close_up(photo.pixels, load_mask(path.with_suffix(".mask.png"), photo), camera)
         crops.append(crop(view, config.crop_width, config.crop_height))
-    intrinsics = torch.stack([view.camera.intrinsics for view in crops])
-    return {"features": encode_crops(config.encoder, crops).half(), "intrinsics": intrinsics, "size": entry.size}
+    return encode_views(crops, config) | {"size": entry.size}

@@ -8,19 +8,18 @@ import torch
 
 from unposed3d.body import Shape, Surface
 from unposed3d.body.space import denting_modes
-from unposed3d.datasets import PosedCar
 from unposed3d.fitting.evidence import fuse, stack, unproject
 from unposed3d.geometry import Cameras
 from unposed3d.model.config import ModelConfig
 from unposed3d.model.lifting import lift_features
 from unposed3d.model.painter import describe_surface
-from unposed3d.training.cache import Record
+from unposed3d.training.cache import KnownCar, Record
 
 GROUP_SIZES = (2, 2, 3, 4, 4, 4, 6, 8)
 SHAPE_ERRORS = (0.004, 0.015)  # metres; a slightly wrong shape teaches that glancing views mislead
 
 
-def glimpse_car(car: PosedCar, shape: Shape, encoded: Record, config: ModelConfig) -> Record:
+def glimpse_car(car: KnownCar, shape: Shape, encoded: Record, config: ModelConfig) -> Record:
     """Every single view, then some groups of views."""
     dents = denting_modes(shape, 1.0, shortest=0.6)
     surfaces = [Surface.of(Shape(shape.vector + error * torch.randn(len(dents)) @ dents)) for error in SHAPE_ERRORS]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import colorsys
-import math
 import random
 from dataclasses import dataclass
 
@@ -13,10 +12,7 @@ from torch import Tensor
 
 from unposed3d.body.parts import Part, repaint
 from unposed3d.geometry.images import luma
-
-
-def log_uniform(low: float, high: float) -> float:
-    return math.exp(random.uniform(math.log(low), math.log(high)))
+from unposed3d.photos.degrading import log_uniform
 
 
 def random_tint() -> Tensor:

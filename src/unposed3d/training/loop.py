@@ -45,6 +45,23 @@ def _optimizers(module: nn.Module, schedule: Schedule) -> list[Optimizer]:
     ]
 
 
+@torch.no_grad()
+def held_out_scores(objective: Objective, module: nn.Module) -> tuple[dict[str, float], Tensor]:
+    with seeded("report"):
+        return objective.report(module.eval())
+
+
+class _Losses(nn.Module):
+    """A whole step as one forward pass, which is how DistributedDataParallel needs it."""
+
+    def __init__(self, module: nn.Module, objective: Objective) -> None:
+        super().__init__()
+        self.module, self.objective = module, objective
+
+    def forward(self, batch: int, progress: float) -> dict[str, Tensor]:
+        return self.objective.losses(self.module, batch, progress)
+
+
 class Trainer:
     """Trains one module in `folder`, continuing from the checkpoint there if there is one."""
 
@@ -61,7 +78,7 @@ class Trainer:
                 optimizer.load_state_dict(saved)
 
     def run(self, objective: Objective, seed: int) -> None:
-        prepared, *optimizers = self.accelerator.prepare(self.module, *self.optimizers)
+        prepared, *optimizers = self.accelerator.prepare(_Losses(self.module, objective), *self.optimizers)
         leader, steps = self.accelerator.is_main_process, self.schedule.steps
         totals: defaultdict[str, list[float]] = defaultdict(list)
         saved_at = time.monotonic()
@@ -73,7 +90,7 @@ class Trainer:
             while self.step < steps:
                 # Seeding each step makes a resumed run the same as an unbroken one.
                 with seeded(seed, self.step, self.accelerator.process_index):
-                    losses = self._train_step(prepared, optimizers, objective)
+                    losses = self._train_step(prepared, optimizers)
                 for name, value in losses.items():
                     totals[name].append(value.item())
                 progress.advance(task)
@@ -88,9 +105,9 @@ class Trainer:
                     saved_at = time.monotonic()
         self.module.eval()
 
-    def _train_step(self, module: nn.Module, optimizers: list[Optimizer], objective: Objective) -> dict[str, Tensor]:
+    def _train_step(self, module: nn.Module, optimizers: list[Optimizer]) -> dict[str, Tensor]:
         done = (self.step + 0.5) / self.schedule.steps
-        losses = objective.losses(module.train(), self.schedule.batch, done)
+        losses = module.train()(self.schedule.batch, done)
         total = torch.stack(list(losses.values())).sum()
         if not total.isfinite():
             raise ModelError(f"training diverged at step {self.step}; lower the learning rate")
@@ -109,10 +126,8 @@ class Trainer:
         with atomic_file(self.checkpoint) as path:
             torch.save({"step": self.step, "module": self.module.state_dict(), "optimizers": optimizers}, path)
 
-    @torch.no_grad()
     def _report(self, objective: Objective, log: SummaryWriter) -> str:
-        with seeded("report"):
-            scores, picture = objective.report(self.module.eval())
+        scores, picture = held_out_scores(objective, self.module)
         for name, score in scores.items():
             log.add_scalar(f"held_out/{name}", score, self.step)
         log.add_image("held_out", picture.clamp(0, 1), self.step)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 import torch.nn.functional as F
@@ -15,12 +15,12 @@ from unposed3d.model.camera_head import describe_lens
 from unposed3d.model.regressor import GEOMETRIC_FEATURES, LOOK_FEATURES, SHAPE_CODES, Regressor, summarize
 from unposed3d.model.weights import Model
 from unposed3d.training.cache import Record
-from unposed3d.training.encoding import PHOTO_TAKES
 
 OUTLINE_WEIGHT, STRETCH_WEIGHT = 2.5, 12.0  # against the look's standardized features
 SHARPNESS = 1.4  # of the kernel, relative to the mean squared distance between examples
 NOISE = 0.025
-CATALOGUE_NOISE = 0.06  # a published size may be of another trim
+PUBLISHED_NOISE = 0.06  # a published size may be of another trim
+SIZED_SHARE = 0.42  # of the examples, at most, that have a size but no shape
 
 
 def _summaries(model: Model, record: Record) -> Tensor:
@@ -38,33 +38,61 @@ def _learn_descriptor(regressor: Regressor, summaries: Tensor) -> None:
     regressor.projection = (torch.block_diag(components, weights.diag()) / spread[:, None]).half().float()
 
 
-def learn_regressor(model: Model, cars: Sequence[Record], catalogue: Sequence[Record]) -> None:
-    """From encoded cars, which have sizes and shapes, and catalogue models, which have only sizes."""
-    regressor, room = model.regressor, model.config.regressor_examples
+def _from_posed(model: Model, cars: Sequence[Record], room: int) -> tuple[Tensor, Tensor]:
+    """Summaries of up to `room` crops, the photos first, and their log sizes and shape codes."""
     rows = []
     for car in cars:
         codes = torch.stack([model.shape_space.code(points) for points in grouped_points(Shape(car["shapes"]))])
         targets = torch.cat([Shape(car["shapes"]).size.log(), codes[:, :SHAPE_CODES]], 1)[car["take"]]
-        rows.append((_summaries(model, car), targets, car["take"] >= PHOTO_TAKES))
-    summaries, targets, redrawn = (torch.cat(column) for column in zip(*rows, strict=True))
-    # Fits come out a little wider than published sizes.
-    oversize = torch.stack([Shape(car["shapes"][0]).size / car["sizes"][0] for car in cars]).mean(0)
-    sized = [(_summaries(model, entry), (entry["size"] * oversize).log()) for entry in catalogue]
-    extra = torch.cat([summaries[:0], *(photos for photos, _ in sized)])[: room // 2]
-    extra_sizes = torch.cat([targets[:0, :3], *(size.expand(len(photos), 3) for photos, size in sized)])[: room // 2]
+        rows.append((_summaries(model, car), targets, car["take"] > 0))
+    summaries, targets, altered = (torch.cat(column) for column in zip(*rows, strict=True))
+    kept = (altered + torch.rand(len(altered))).argsort()[:room]
+    return summaries[kept], targets[kept]
 
-    kept = (redrawn + torch.rand(len(redrawn))).argsort()[: room - len(extra)]  # photos first
-    summaries, shaped = torch.cat([summaries[kept], extra]), len(kept)
-    _learn_descriptor(regressor, summaries)
-    examples = regressor.describe(summaries).round()
-    regressor.reach = 2 * examples.var(0).sum() / SHARPNESS
-    regressor.average = targets[kept].mean(0)
 
+def _remembered(regressor: Regressor, room: int) -> tuple[Tensor, Tensor]:
+    """Up to `room` of the regressor's own examples, and its answers for them."""
+    examples = regressor.examples[regressor.coefficients.any(1)]
+    examples = examples[torch.randperm(len(examples))[:room]]
+    return examples.float(), regressor.at(examples)
+
+
+def learn_regressor(model: Model, cars: Sequence[Record], sized: Iterable[Record]) -> None:
+    """From encoded cars, which have sizes and shapes, and others that have only sizes.
+
+    With no `cars`, the others are added to what the regressor already knows.
+    """
+    regressor, room = model.regressor, model.config.regressor_examples
+    extra, extra_sizes = torch.zeros(0, len(regressor.centre)), torch.zeros(0, 3)
+    for entry in sized:
+        extra = torch.cat([extra, _summaries(model, entry)])
+        extra_sizes = torch.cat([extra_sizes, entry["size"].log().expand(len(entry["features"]), 3)])
+        if len(extra) >= SIZED_SHARE * room:
+            break
+    if cars:
+        summaries, targets = _from_posed(model, cars, room - len(extra))
+        # Fits come out a little wider than published sizes.
+        extra_sizes += torch.stack([Shape(car["shapes"][0]).size / car["sizes"][0] for car in cars]).mean(0).log()
+        _learn_descriptor(regressor, torch.cat([summaries, extra]))
+        examples = regressor.describe(torch.cat([summaries, extra])).round()
+        regressor.reach, regressor.average = 2 * examples.var(0).sum() / SHARPNESS, targets.mean(0)
+    elif len(extra):
+        examples, targets = _remembered(regressor, room - len(extra))
+        examples = torch.cat([examples, regressor.describe(extra).round()])
+    else:
+        return
+    _solve(regressor, examples, targets, extra_sizes)
+
+
+def _solve(regressor: Regressor, examples: Tensor, targets: Tensor, extra_sizes: Tensor) -> None:
+    """The first examples have whole `targets`, and the rest only `extra_sizes`."""
+    shaped, unused = len(targets), len(regressor.examples) - len(examples)
     gram = regressor.kernel(examples, examples)
-    gram.diagonal().add_(torch.where(torch.arange(len(gram)) < shaped, NOISE, CATALOGUE_NOISE))
+    gram.diagonal().add_(torch.where(torch.arange(len(gram)) < shaped, NOISE, PUBLISHED_NOISE))
     factor = torch.linalg.cholesky(gram)
-    sizes = torch.cholesky_solve(torch.cat([targets[kept, :3], extra_sizes]) - regressor.average[:3], factor)
+    sizes = torch.cholesky_solve(torch.cat([targets[:, :3], extra_sizes]) - regressor.average[:3], factor)
     # The leading block of a Cholesky factor is the factor of the leading block.
-    codes = torch.cholesky_solve(targets[kept, 3:] - regressor.average[3:], factor[:shaped, :shaped])
-    regressor.examples[: len(gram)] = examples
-    regressor.coefficients[: len(gram)] = torch.cat([sizes, F.pad(codes, (0, 0, 0, len(extra)))], 1)
+    codes = torch.cholesky_solve(targets[:, 3:] - regressor.average[3:], factor[:shaped, :shaped])
+    coefficients = torch.cat([sizes, F.pad(codes, (0, 0, 0, len(extra_sizes)))], 1)
+    regressor.examples = F.pad(examples, (0, 0, 0, unused)).to(torch.int8)
+    regressor.coefficients = F.pad(coefficients, (0, 0, 0, unused))

@@ -1,0 +1,91 @@
+"""How far an asset can be trusted, and why not further.
+
+Each doubt is a measured fault of the photos or of the fit. Their weighted sum estimates the asset's real error, which
+is its LPIPS against photos that it wasn't made from. recipes/confidence.py finds the weights.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from unposed3d.fitting.poses import metres_per_pixel
+from unposed3d.geometry.images import blur, luma
+from unposed3d.model.weights import Model
+from unposed3d.reconstruction.predict import CoarseCar, Encoded, familiarity
+from unposed3d.reconstruction.shots import Shot
+
+SHARP_PIXEL = 0.01  # metres
+LEAST_ERROR, USELESS_ERROR = 0.08, 0.33  # the errors at which confidence is 1 and 0
+DIRECTIONS = torch.linspace(0, math.pi, 19)  # from which a car is seen, on either side
+
+
+@dataclass(frozen=True)
+class Doubt:
+    weight: float
+    notable: float  # the value above which the user is told
+    reason: str
+
+
+BASE_ERROR = 0.08
+DOUBTS = {
+    "coarse": Doubt(0.03, 1.0, "the car is small in the picture, so its details are guessed"),
+    "soft": Doubt(0.03, 0.7, "the car is blurred"),
+    "flat": Doubt(0.03, 0.6, "the car is dark or against the light, so its colours are unsure"),
+    "hidden": Doubt(0.1, 0.1, "part of the car is hidden or cut off, and was filled in"),
+    "heading": Doubt(0.1, 0.3, "it is hard to tell which way the car faces; check that it isn't reversed"),
+    "misfit": Doubt(0.5, math.inf, ""),  # has its own warning
+    "unfamiliar": Doubt(0.1, 0.6, "the car is unlike those the model learned from, so its shape is unsure"),
+    "size": Doubt(0.2, 0.07, "the car's size is hard to judge; give its length if you know it"),
+    "unseen": Doubt(0.1, 0.6, "only one end of the car is shown, so its sides and length are guessed"),
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    doubts: dict[str, float]
+    photo: str  # the name of the clearest photo
+
+    @property
+    def confidence(self) -> float:
+        error = BASE_ERROR + sum(DOUBTS[name].weight * value for name, value in self.doubts.items())
+        return round(min(1.0, max(0.0, (USELESS_ERROR - error) / (USELESS_ERROR - LEAST_ERROR))), 3)
+
+    @property
+    def reasons(self) -> list[str]:
+        notable = (DOUBTS[name] for name, value in self.doubts.items() if value > DOUBTS[name].notable)
+        return [f"{self.photo}: {doubt.reason}" for doubt in notable]
+
+
+def _picture_doubts(shot: Shot) -> dict[str, float]:
+    view = shot.view
+    brightness, inside = luma(view.image)[0], blur(view.mask, 1.5) > 0.9
+    inside = inside if inside.sum() > 20 else view.mask > 0.5
+    fine, broad = ((brightness - blur(brightness, sigma))[inside].abs().mean() + 1e-4 for sigma in (1.0, 3.0))
+    low, high = brightness[inside].quantile(torch.tensor([0.03, 0.97]))
+    return {
+        "coarse": max(0.0, math.log(metres_per_pixel(view.camera) / SHARP_PIXEL)),
+        "soft": max(0.0, math.log(0.45 * broad / fine)),
+        "flat": max(0.0, math.log(0.5 / (high - low + 0.02))),
+        "hidden": shot.hidden_share,
+        "misfit": shot.misfit,
+    }
+
+
+def judge(model: Model, coarse: CoarseCar, shots: Sequence[Shot], encoded: Encoded) -> Verdict:
+    """A fault counts as much as its photo does, and clear photos count most."""
+    each = [
+        _picture_doubts(shot) | {"heading": max(0.0, 1 - strength), "unfamiliar": 1 - likeness}
+        for shot, strength, likeness in zip(
+            shots, coarse.heading_strength.tolist(), familiarity(model, encoded).tolist(), strict=True
+        )
+    ]
+    values = torch.tensor([list(doubts.values()) for doubts in each])
+    shares = (-30 * values @ torch.tensor([DOUBTS[name].weight for name in each[0]])).softmax(0)
+    doubts = dict(zip(each[0], (shares @ values).tolist(), strict=True))
+    azimuths = torch.stack([shot.view.camera.azimuth.abs() for shot in shots])
+    unseen = 1 - (DIRECTIONS - azimuths[:, None]).cos().clamp_min(0).amax(0).mean()
+    return Verdict(doubts | {"size": coarse.size_dispute, "unseen": float(unseen)}, shots[int(shares.argmax())].name)

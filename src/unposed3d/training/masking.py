@@ -1,0 +1,164 @@
+"""The `prepare` job: any data set to a prepared one."""
+
+from __future__ import annotations
+
+import csv
+import hashlib
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rich.progress import track
+
+from unposed3d.datasets import Car, Frame
+from unposed3d.datasets.prepared import (
+    MaskedPhoto,
+    ShardWriter,
+    is_prepared,
+    read_header,
+    read_index,
+    shard_path,
+    write_index,
+)
+from unposed3d.geometry.cameras import turned
+from unposed3d.photos import CarFinder, load_photo
+from unposed3d.photos.video import VIDEO_SUFFIXES
+from unposed3d.photos.walkaround import VIEW_COUNT, sightings_in_video
+from unposed3d.reconstruction.shots import Shot
+from unposed3d.runtime.errors import InputError, NoVehicleError
+from unposed3d.runtime.files import atomic_file, check_destination
+
+SHARD_PHOTOS = 256  # a shard closes once it has this many, which bounds what a kill loses
+LEAST_VISIBLE = 0.6  # of a car, where labels tell
+SKIPPED_FILE = "skipped.tsv"
+
+
+@dataclass(frozen=True)
+class Tally:
+    cars: int
+    photos: int
+    skipped: int
+
+
+def _is_video(frame: Frame) -> bool:
+    return frame.photo.suffix.lower() in VIDEO_SUFFIXES
+
+
+def _thinned(car: Car, max_photos: int) -> Car:
+    frames = [frame for frame in car.frames if frame.visible >= LEAST_VISIBLE]
+    count = min(len(frames), max_photos)
+    return replace(car, frames=tuple(frames[index * len(frames) // count] for index in range(count)))
+
+
+def _in_shards(cars: Iterable[Car]) -> Iterator[list[Car]]:
+    shard: list[Car] = []
+    photos = 0
+    for car in cars:
+        shard.append(car)
+        photos += sum(VIEW_COUNT if _is_video(frame) else 1 for frame in car.frames)
+        if photos >= SHARD_PHOTOS:
+            yield shard
+            shard, photos = [], 0
+    if shard:
+        yield shard
+
+
+def _digest(cars: list[Car]) -> str:
+    """Changes when a car's labels or files do, but not when the data set is moved."""
+
+    def stamp(path: Path | None) -> object:
+        return path and path.is_file() and (path.name, path.stat().st_size, int(path.stat().st_mtime))
+
+    frames = [frame for car in cars for frame in car.frames]
+    files = [(stamp(frame.photo), stamp(frame.mask)) for frame in frames]
+    labels = [replace(frame, photo=Path(), mask=None) for frame in frames]
+    described = [(car.name, car.size, len(car.frames)) for car in cars], files, labels
+    return hashlib.sha256(repr(described).encode()).hexdigest()[:16]
+
+
+def _masked(frame: Frame, finder: CarFinder) -> Iterator[MaskedPhoto]:
+    if _is_video(frame):
+        sightings = sightings_in_video(frame.photo, finder)
+    else:
+        sightings = [finder.find(load_photo(frame.photo), frame.box, frame.mask)]
+    if all(sighting.flaw for sighting in sightings):
+        raise NoVehicleError(sightings[0].flaw)
+    for sighting in (sighting for sighting in sightings if not sighting.flaw):
+        shot = Shot.of(sighting, frame.intrinsics, frame.distortion)
+        posed = frame.pose is not None and frame.intrinsics is not None
+        if frame.pose is not None and posed:
+            shot = shot.seen_by(turned(replace(shot.view.camera, world_to_camera=frame.pose), shot.turn))
+        yield MaskedPhoto(shot.view, shot.focal_known, posed)
+
+
+def _write_shard(cars: list[Car], path: Path, digest: str, finder: CarFinder) -> None:
+    writer = ShardWriter(digest)
+    for car in cars:
+        photos: list[MaskedPhoto] = []
+        for frame in car.frames:
+            try:
+                photos += _masked(frame, finder)
+            except (InputError, NoVehicleError) as error:
+                writer.skip(car.name, frame.photo, str(error))
+        if photos:
+            writer.add(car.name, car.size, photos)
+    writer.write(path)
+
+
+def _as_text(cell: str) -> str:
+    """Spreadsheets run a cell that starts like a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell
+
+
+def prepare(cars: Iterable[Car], out: Path, max_photos: int = 16, part: tuple[int, int] = (0, 1)) -> Tally | None:
+    """Mask `cars` into `out`, keeping the shards there that are up to date.
+
+    With `part` (k, n), only every nth shard is made; the result is None while other parts are unfinished.
+    """
+    if is_prepared(out):
+        read_index(out)
+    else:
+        check_destination(out)
+    shards = _in_shards(thinned for car in cars if (thinned := _thinned(car, max_photos)).frames)
+    first = list(itertools.islice(shards, 1))  # a source that can't be read fails before anything is written
+    if not first:
+        raise InputError("the source has no photos of cars")
+    if not is_prepared(out):
+        write_index(out, None)
+
+    finder, digests = CarFinder(), []
+    for number, shard in enumerate(track(itertools.chain(first, shards), "Masking")):
+        digests.append(_digest(shard))
+        if number % part[1] == part[0] and not _is_current(out, number, digests[-1]):
+            write_index(out, None)
+            _write_shard(shard, shard_path(out, number), digests[-1], finder)
+    if all(_is_current(out, number, digest) for number, digest in enumerate(digests)):
+        return _finish(out, len(digests))
+    return None
+
+
+def _is_current(out: Path, number: int, digest: str) -> bool:
+    path = shard_path(out, number)
+    return path.exists() and read_header(path)["source"] == digest
+
+
+def _finish(out: Path, count: int) -> Tally:
+    index, skipped = [], 0
+    with (
+        atomic_file(out / SKIPPED_FILE) as draft,
+        draft.open("w", encoding="utf-8", errors="replace", newline="") as file,
+    ):
+        table = csv.writer(file, "excel-tab")
+        table.writerow(["car", "file", "reason"])
+        for number in range(count):
+            header = read_header(shard_path(out, number))
+            photos = sum(len(car["photos"]) for car in header["cars"])
+            index.append({"source": header["source"], "cars": len(header["cars"]), "photos": photos})
+            table.writerows(map(_as_text, row) for row in header["skipped"])
+            skipped += len(header["skipped"])
+    tally = Tally(sum(shard["cars"] for shard in index), sum(shard["photos"] for shard in index), skipped)
+    if not tally.cars:
+        raise InputError(f"no photo could be used; {out / SKIPPED_FILE} says why")
+    write_index(out, index)
+    return tally

@@ -1,0 +1,77 @@
+"""A run that continues from trained weights, on unposed cars and any posed ones."""
+
+from __future__ import annotations
+
+import copy
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from accelerate import Accelerator
+from rich.table import Table
+
+from unposed3d.datasets import read_posed_cars
+from unposed3d.datasets.prepared import PreparedSet, is_prepared
+from unposed3d.model.weights import FILE_NAME, Model
+from unposed3d.runtime.files import atomic_file
+from unposed3d.training.config import TrainConfig
+from unposed3d.training.loop import Objective, Trainer, held_out_scores
+from unposed3d.training.preparation import Preparation, split_cars
+from unposed3d.training.record import claim_run
+from unposed3d.training.regression import learn_regressor
+from unposed3d.training.seeding import seeded
+from unposed3d.training.stage1 import Stage1
+from unposed3d.training.stage2 import Stage2
+from unposed3d.training.unposed import UnposedCars
+
+SCORES_FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Outcome:
+    weights: Path
+    before: dict[str, float]
+    after: dict[str, float]
+
+    def as_table(self) -> Table:
+        table = Table("Held-out score", "Before", "After")
+        for name, score in self.before.items():
+            table.add_row(name, f"{score:.4g}", f"{self.after[name]:.4g}")
+        return table
+
+
+def tune(data: Sequence[Path], out: Path, config: TrainConfig, start: Model) -> Outcome | None:
+    """Start or resume the run in `out`. Only the leading process gets its outcome."""
+    least_familiarity = config.model.least_familiarity or start.config.least_familiarity
+    config = replace(config, model=replace(start.config, least_familiarity=least_familiarity))
+    sets = [PreparedSet(folder) for folder in data if is_prepared(folder)]
+    posed = [car for folder in data if not is_prepared(folder) for car in read_posed_cars(folder)]
+    accelerator = Accelerator(cpu=True)
+    with accelerator.main_process_first():
+        sources = {"cars": [car.name for car in posed], "sets": [cars.digest for cars in sets], "start": start.sha256}
+        claim_run(out, config, sources)
+
+    training, watched = split_cars(posed, config.hold_out_every)
+    prepared = Preparation(out / "cache", config, training)
+    prepared.fill(accelerator, posed, *([prepared.fits] if config.model.surface else []), prepared.encoded)
+    encoded = [prepared.encoded[car] for car in training]
+    stage1 = Stage1(config, encoded, [prepared.encoded[car] for car in watched], radial_start=False) if posed else None
+    unposed = UnposedCars(sets, start, config, out / "cache")
+    objective: Objective = stage1 if stage1 and not sets else Stage2(config, unposed, stage1)
+
+    model = copy.deepcopy(start).requires_grad_(True)
+    model.config, model.name = config.model, config.name
+    model.terms = f"{config.terms} Tuned from {start.name}: {start.terms}"
+    Trainer(accelerator, model.network, config.tuning, out / "network").run(objective, config.seed)
+    if not accelerator.is_main_process:
+        return None
+    if config.model.surface:
+        with seeded(config.seed):
+            learn_regressor(model, encoded, unposed.sized(config.model.regressor_examples))
+    model.save(out / FILE_NAME)
+    before, after = (held_out_scores(objective, each.network)[0] for each in (start, model))
+    with atomic_file(out / "scores.json") as draft:
+        record = {"format_version": SCORES_FORMAT_VERSION, "before": before, "after": after}
+        draft.write_text(json.dumps(record, indent=1) + "\n")
+    return Outcome(out / FILE_NAME, before, after)
