@@ -18,6 +18,7 @@ from torch import Tensor
 
 from unposed3d.body import Shape
 from unposed3d.body.chassis import Wheel, wheels_of
+from unposed3d.body.rims import Rim
 from unposed3d.geometry import Cameras, Splats
 from unposed3d.geometry.lens import Distortion
 from unposed3d.runtime.errors import InputError, brief_reason
@@ -98,6 +99,11 @@ class Vehicle:
     def wheel_splats(self) -> tuple[Tensor, ...]:
         """The indices of each wheel's splats."""
         return tuple(wheel.holds(self.splats.means).nonzero()[:, 0] for wheel in self.wheels)
+
+    @cached_property
+    def rims(self) -> tuple[Rim, ...]:
+        pairs = zip(self.wheels, self.wheel_splats, strict=True)
+        return tuple(Rim.of(wheel, self.splats, members) for wheel, members in pairs)
 
     @property
     def wheelbase(self) -> float | None:

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from unposed3d.body.shape import Shape
+from unposed3d.geometry.transform import Similarity
+from unposed3d.runtime.errors import InputError
+
+MAX_STEER = math.pi / 2
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,14 @@ class Wheel:
     @property
     def steers(self) -> bool:
         return self.name.startswith("front")
+
+    def pose(self, spin: float = 0.0, steer: float = 0.0) -> Similarity:
+        """From the wheel's own frame to the car's, once it has rolled forwards and steered left by these radians."""
+        if not (math.isfinite(spin) and abs(steer) <= MAX_STEER):
+            raise InputError(
+                f"wheels spin by a finite angle, and steer by at most {math.degrees(MAX_STEER):.0f}° ({MAX_STEER:.2f} radians)"
+            )
+        return Similarity.shift(*self.centre) @ Similarity.turn("z", steer * self.steers) @ Similarity.turn("y", spin)
 
     def holds(self, points: Tensor) -> Tensor:
         """Which `points` [..., 3] are the wheel's. The shell is cut away around it, so nothing else lies here."""

@@ -50,6 +50,11 @@ def flat_splats(points: Tensor, across: Tensor, down: Tensor, color: Tensor | fl
     )
 
 
+def normals_of(splats: Splats) -> Tensor:
+    """Each flat splat's outward normal [N, 3], which is its third axis."""
+    return roma.unitquat_to_rotmat(roma.quat_wxyz_to_xyzw(splats.wxyz))[..., 2]
+
+
 def _band(hub: Tensor, radius: Tensor, outer: Tensor, inner: Tensor, steps: tuple[int, int]) -> list[Tensor]:
     """Points and steps [around, across, 3] of a cylinder about an axle, from y = `outer` to `inner`."""
     around, across = steps

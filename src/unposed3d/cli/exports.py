@@ -1,10 +1,13 @@
 """Commands that export and edit assets."""
 
 from collections.abc import Callable
+from math import radians
 from pathlib import Path
 from typing import Annotated
 
 from tyro.conf import arg
+
+from unposed3d.runtime.files import check_destination
 
 
 def export(
@@ -13,6 +16,8 @@ def export(
     to: Annotated[str, arg(metavar="FORMAT")],
     out: Path,
     shadow: bool = False,
+    spin: Annotated[float, arg(metavar="DEGREES")] = 0.0,
+    steer: Annotated[float, arg(metavar="DEGREES")] = 0.0,
     overwrite: bool = False,
 ) -> None:
     """Write assets as a simulator or viewer expects them.
@@ -22,12 +27,47 @@ def export(
         to: Splats: supersplat, spz, gltf, usd, nurec or hugsim. Meshes: mesh, openscenario or esmini.
         out: A .ply, .spz, .glb or .usdc file for one car in such a format. Otherwise a folder.
         shadow: Add the car's contact shadow, on the ground under it.
+        spin: How far the wheels have rolled forwards.
+        steer: How far the front wheels point to the left.
         overwrite: Replace the output if it exists.
     """
     from unposed3d import exporters
 
-    names = exporters.export(assets, to, out, shadow=shadow, overwrite=overwrite)
+    names = exporters.export(
+        assets, to, out, shadow=shadow, spin=radians(spin), steer=radians(steer), overwrite=overwrite
+    )
     print(f"Wrote {out}" + (f": {len(names)} cars" if len(names) > 1 else ""))
 
 
-COMMANDS: tuple[Callable[..., None], ...] = (export,)
+def edit(
+    asset: Annotated[Path, arg(metavar="ASSET")],
+    /,
+    out: Annotated[Path, arg(metavar="DIR")],
+    color: Annotated[str | None, arg(metavar="COLOR")] = None,
+    length: Annotated[float | None, arg(metavar="METRES")] = None,
+    size: Annotated[tuple[float, float, float] | None, arg(metavar="LENGTH WIDTH HEIGHT")] = None,
+    overwrite: bool = False,
+) -> None:
+    """Repaint or resize an asset, as a new asset.
+
+    Args:
+        asset: The asset's folder.
+        out: The folder to write the new asset to.
+        color: The new paint: a CSS name such as navy, or '#rrggbb' in quotes.
+        length: The new length. The car keeps its proportions.
+        size: The new length, width and height in metres.
+        overwrite: Replace the folder if it exists.
+    """
+    check_destination(out, overwrite, inputs=[asset])
+
+    from unposed3d import editing
+    from unposed3d.asset import Vehicle
+
+    vehicle = editing.edit(Vehicle.load(asset), color, length, size)
+    vehicle.save(out, overwrite)
+    print(
+        f"Wrote {out}: {vehicle.length:.2f} x {vehicle.width:.2f} x {vehicle.height:.2f} m. See {out / 'preview.png'}"
+    )
+
+
+COMMANDS: tuple[Callable[..., None], ...] = (export, edit)

@@ -18,6 +18,7 @@ from unposed3d.asset import Vehicle
 from unposed3d.asset.collection import asset_folders
 from unposed3d.asset.contact import SPLAT_LIFT, GroundMap, shadow_splats
 from unposed3d.asset.viewing import to_image
+from unposed3d.editing import turn_wheels
 from unposed3d.geometry import Splats
 from unposed3d.meshing.triangles import Triangles
 from unposed3d.runtime.errors import InputError
@@ -34,6 +35,8 @@ class Cargo:
     name: str  # for a catalog's entry
     vehicle: Vehicle
     shadow: bool
+    spin: float
+    steer: float
 
     @property
     def stem(self) -> str:
@@ -42,7 +45,7 @@ class Cargo:
     @property
     def splats(self) -> Splats:
         """The car's splats, then any of its shadow."""
-        own = self.vehicle.splats
+        own = turn_wheels(self.vehicle, self.spin, self.steer) if self.spin or self.steer else self.vehicle.splats
         if not self.shadow:
             return own
         shadow = shadow_splats(self.vehicle)

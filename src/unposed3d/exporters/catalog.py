@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
+import torch
+from PIL import Image
+
 from unposed3d.asset import Vehicle
-from unposed3d.exporters.cargo import Cargo
+from unposed3d.asset.contact import contact_shadow, opacity_of
+from unposed3d.exporters.cargo import Cargo, shadow_decal
 from unposed3d.geometry.transform import Similarity
+from unposed3d.meshing import Triangles, build_mesh
 
 CATALOG_NAME = "VehicleCatalog"
 # Photos don't show these, so they are an ordinary car's: in m/s, m/s² and radians.
@@ -17,21 +23,53 @@ PERFORMANCE = {"maxSpeed": 55.0, "maxAcceleration": 5.0, "maxDeceleration": 10.0
 MAX_STEERING = 0.6
 
 
-def to_rear_axle(vehicle: Vehicle) -> Similarity:
-    return Similarity.shift(-vehicle.wheels[-1].centre[0], 0, 0)
+@dataclass(frozen=True)
+class Piece:
+    """A part of a car's visual."""
+
+    name: str
+    triangles: Triangles  # with v upwards in the texture
+    pose: Similarity
+    texture: str  # a file beside the model
+    is_shadow: bool = False
 
 
-def write_catalog(cargoes: Iterable[Cargo], folder: Path, write_model: Callable[[Cargo, Path], Path]) -> None:
-    """`write_model` puts a car's visual in the folder, and returns its path."""
+def write_catalog(
+    cargoes: Iterable[Cargo], folder: Path, suffix: str, write_model: Callable[[list[Piece], Path], None]
+) -> None:
+    """The catalog, and beside it each car's textures and its model, which ends in `suffix`."""
     root = Element("OpenSCENARIO")
     date = datetime.now(UTC).isoformat(timespec="seconds")
     _add(root, "FileHeader", revMajor="1", revMinor="2", date=date, description="Vehicles", author="unposed3d")
     catalog = _add(root, "Catalog", name=CATALOG_NAME)
     for cargo in cargoes:
-        model = write_model(cargo, folder).name
+        model = cargo.stem + suffix
+        write_model(_pieces(cargo, folder), folder / model)
         _describe(_add(catalog, "Vehicle", name=cargo.name, vehicleCategory="car", model3d=model), cargo.vehicle)
     indent(root)
     ElementTree(root).write(folder / f"{CATALOG_NAME}.xosc", "utf-8", xml_declaration=True)
+
+
+def _pieces(cargo: Cargo, folder: Path) -> list[Piece]:
+    car, to_rear_axle = build_mesh(cargo.vehicle), Similarity.shift(-cargo.vehicle.wheels[-1].centre[0], 0, 0)
+
+    def saved(image: Image.Image, name: str) -> str:
+        image.save(folder / name, compress_level=3)
+        return name
+
+    def piece(name: str, triangles: Triangles, pose: Similarity, texture: str) -> Piece:
+        upwards = replace(triangles, uv=triangles.uv * torch.tensor([1, -1]) + torch.tensor([0, 1]))
+        return Piece(name, upwards, to_rear_axle @ pose, texture, is_shadow=name == "shadow")
+
+    paint = saved(car.texture, f"{cargo.stem}.png")
+    pieces = [piece("body", car.body, Similarity(), paint)]
+    for wheel, triangles in car.wheels.items():
+        pieces.append(piece(f"wheel_{wheel.name}", triangles, wheel.pose(cargo.spin, cargo.steer), paint))
+    if cargo.shadow:
+        shadow = contact_shadow(cargo.vehicle)
+        rectangle, image = shadow_decal(shadow, opacity_of(shadow.values))
+        pieces.append(piece("shadow", rectangle, Similarity(), saved(image, f"{cargo.stem}.shadow.png")))
+    return pieces
 
 
 def _describe(entry: Element, vehicle: Vehicle) -> None:

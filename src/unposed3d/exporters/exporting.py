@@ -17,7 +17,14 @@ FILE_SUFFIXES |= {".gltf", ".splat", ".obj", ".fbx", ".xosc", ".xml", ".yaml", "
 
 
 def export(
-    vehicles: Sources, format: str, path: PathLike, *, shadow: bool = False, overwrite: bool = False
+    vehicles: Sources,
+    format: str,
+    path: PathLike,
+    *,
+    shadow: bool = False,
+    spin: float = 0.0,
+    steer: float = 0.0,
+    overwrite: bool = False,
 ) -> list[str]:
     """Write vehicles as a simulator or viewer expects them, and return the names that they were given.
 
@@ -26,6 +33,8 @@ def export(
         format: one of `FORMATS`.
         path: a file with the format's suffix, for one car in a one-file format. Otherwise a folder.
         shadow: add the car's contact shadow, on the ground under it.
+        spin: radians that the wheels have rolled forwards.
+        steer: radians that the front wheels point to the left.
         overwrite: replace `path` if it exists.
 
     Raises:
@@ -40,7 +49,7 @@ def export(
             vehicle = source if isinstance(source, Vehicle) else Vehicle.load(source)
             if target.needs_body:
                 vehicle.body_for(f"exporting {name} as {format}")
-            yield Cargo(name, vehicle, shadow)
+            yield Cargo(name, vehicle, shadow, spin, steer)
 
     if out.suffix.lower() in FILE_SUFFIXES and not out.is_dir():
         _check_file(out, format, len(sources), overwrite)

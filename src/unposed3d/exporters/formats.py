@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from unposed3d.exporters import gltf, hugsim, mesh, nurec, openscenario, spz, supersplat, usd
+from unposed3d.exporters import esmini, gltf, hugsim, mesh, nurec, openscenario, spz, supersplat, usd
 from unposed3d.exporters.cargo import Cargo
 
 
@@ -31,5 +31,6 @@ FORMATS = {
     "openscenario": Format(
         "An OpenSCENARIO catalog with OBJ meshes", write_catalog=openscenario.write, needs_body=True
     ),
+    "esmini": Format("An OpenSCENARIO catalog with models for esmini", write_catalog=esmini.write, needs_body=True),
     "mesh": Format("A textured glTF mesh with wheels and a collision hull", (".glb",), mesh.write, needs_body=True),
 }

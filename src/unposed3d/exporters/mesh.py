@@ -3,14 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-import torch
+import roma
 
 from unposed3d.asset.contact import contact_shadow
 from unposed3d.exporters.cargo import Cargo, shadow_decal
 from unposed3d.exporters.glb import LEFT_UP_FORWARD, Glb
 from unposed3d.meshing import Triangles, build_mesh, collision_hull
 
-HULL_NAME = "collision_hull-convcolonly"  # by this suffix, Godot imports it as a collider
 ROUGHNESS = 0.5
 UNLIT = "KHR_materials_unlit"
 
@@ -32,10 +31,14 @@ def write(cargo: Cargo, path: Path) -> None:
     painted = material("car", {"baseColorTexture": {"index": glb.texture(car.texture)}})
     children = [node("body", car.body, painted)]
     for wheel, triangles in car.wheels.items():
-        centre = LEFT_UP_FORWARD.points(torch.tensor(wheel.centre)).tolist()
-        children.append(node(f"wheel_{wheel.name}", triangles, painted, translation=centre))
+        pose = LEFT_UP_FORWARD @ wheel.pose(cargo.spin, cargo.steer) @ LEFT_UP_FORWARD.inverse()
+        placement = {
+            "translation": pose.translation.tolist(),
+            "rotation": roma.rotmat_to_unitquat(pose.rotation).tolist(),
+        }
+        children.append(node(f"wheel_{wheel.name}", triangles, painted, **placement))
     invisible = material("invisible", {"baseColorFactor": [0, 0, 0, 0]}, alphaMode="MASK")
-    children.append(node(HULL_NAME, collision_hull(car.whole.vertices), invisible))
+    children.append(node("collision_hull", collision_hull(car.whole.vertices), invisible))
     if cargo.shadow:
         shadow = contact_shadow(cargo.vehicle)
         rectangle, image = shadow_decal(shadow, shadow.values)  # glTF blends in linear light

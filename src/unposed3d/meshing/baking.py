@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import roma
+from dataclasses import replace
+
 import torch
 import torch.nn.functional as F
 from scipy import ndimage
@@ -11,8 +12,8 @@ from torch import Tensor
 
 from unposed3d.asset import Vehicle
 from unposed3d.body import Shape, grid
-from unposed3d.body.splatting import INSET, SHADE
-from unposed3d.geometry import Splats
+from unposed3d.body.splatting import INSET, SHADE, normals_of
+from unposed3d.geometry import Splats, colors_to_sh
 from unposed3d.meshing import solids
 
 NEIGHBOURS = 5
@@ -28,13 +29,16 @@ def bake_texture(vehicle: Vehicle, shape: Shape) -> Tensor:
         texture[side, corner[1] :, corner[0] :][: colors.shape[0], : colors.shape[1]] = colors
 
     on_body = torch.ones(len(vehicle.splats), dtype=torch.bool).index_fill_(0, torch.cat(vehicle.wheel_splats), False)
-    body = _Palette(vehicle.splats[on_body])
+    splats = replace(vehicle.splats, sh=vehicle.splats.sh[:, :1].clone())
+    for rim in vehicle.rims:
+        splats.sh[rim.splats] = colors_to_sh(rim.centred())
+    body = _Palette(splats[on_body])
     charts = {solids.SHELL_CORNER: solids.shell_chart(shape), solids.MIRROR_CORNER: solids.mirror_chart(shape)}
     for side in (0, 1):
         for corner, chart in charts.items():
             paste(body.paint(chart, side), side, corner)
         for axle, corner in enumerate(solids.WHEEL_CORNERS):
-            wheel = _Palette(vehicle.splats[vehicle.wheel_splats[2 * axle + side]])
+            wheel = _Palette(splats[vehicle.wheel_splats[2 * axle + side]])
             paste(wheel.paint(solids.wheel_chart(shape.wheels[axle]), side), side, corner)
         paste(torch.full((solids.WELL_PIXELS, solids.WELL_PIXELS, 3), SHADE), side, solids.WELL_CORNER)
 
@@ -47,7 +51,7 @@ def bake_texture(vehicle: Vehicle, shape: Shape) -> Tensor:
 class _Palette:
     def __init__(self, splats: Splats) -> None:
         self.colors = splats.colors.clamp_min(0)
-        self.normals = roma.unitquat_to_rotmat(roma.quat_wxyz_to_xyzw(splats.wxyz))[..., 2]
+        self.normals = normals_of(splats)
         self.tree = KDTree(splats.means + INSET * self.normals, balanced_tree=False, compact_nodes=False)
 
     def paint(self, chart: Tensor, side: int) -> Tensor:

@@ -9,7 +9,6 @@ from PIL import Image
 from unposed3d.asset import Vehicle
 from unposed3d.asset.viewing import to_image
 from unposed3d.body.chassis import Wheel
-from unposed3d.geometry.transform import Similarity
 from unposed3d.meshing.baking import bake_texture
 from unposed3d.meshing.solids import FINE, body_solid, wheel_solids
 from unposed3d.meshing.triangles import Triangles
@@ -24,18 +23,14 @@ class CarMesh:
     texture: Image.Image
 
     @property
-    def placed_wheels(self) -> dict[Wheel, Triangles]:
-        return {wheel: mesh.moved(Similarity.shift(*wheel.centre)) for wheel, mesh in self.wheels.items()}
-
-    @property
     def whole(self) -> Triangles:
-        return Triangles.joined([self.body, *self.placed_wheels.values()])
+        return Triangles.joined([self.body, *(mesh.moved(wheel.pose()) for wheel, mesh in self.wheels.items())])
 
 
 def build_mesh(vehicle: Vehicle) -> CarMesh:
     shape = vehicle.body_for("a mesh").shape
     wheels = {
-        wheel: solid.moved(Similarity.shift(*wheel.centre).inverse())
+        wheel: solid.moved(wheel.pose().inverse())
         for wheel, solid in zip(vehicle.wheels, wheel_solids(shape, FINE), strict=True)
     }
     return CarMesh(body_solid(shape, FINE), wheels, to_image(bake_texture(vehicle, shape)))
