@@ -1,5 +1,122 @@
 """Commands that build and review many cars."""
 
-from collections.abc import Callable
+import sys
+import webbrowser
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Event
+from typing import TYPE_CHECKING, Annotated
 
-COMMANDS: tuple[Callable[..., None], ...] = ()
+from tyro.conf import arg
+
+from unposed3d.cli.extras import require_extra
+from unposed3d.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from unposed3d.library import Report
+
+
+def batch(
+    source: Annotated[Path, arg(metavar="SOURCE")],
+    /,
+    out: Annotated[Path, arg(metavar="LIBRARY")],
+    views: int = 8,
+    refine: bool = True,
+    keep_plates: bool = False,
+    model: Annotated[Path | None, arg(metavar="PATH")] = None,
+    overwrite: bool = False,
+    scheduler: Annotated[str | None, arg(metavar="ADDRESS")] = None,
+) -> None:
+    """Build a library with an asset for each car of a folder or a log. Run the same command again to resume.
+
+    Args:
+        source: A folder with a photo, a video or a subfolder for each car; a KITTI or nuScenes log; or a manifest.
+        out: The library: a new folder, or one that this command made.
+        views: The most photos that one car is built from.
+        refine: Skip fitting the cameras, shape and colours to the photos.
+        keep_plates: Keep number plates instead of blanking them.
+        model: Other weights: a file, or a training run's folder.
+        overwrite: Rebuild the cars whose photos or settings have changed.
+        scheduler: Build on the workers of this Dask scheduler.
+    """
+    if scheduler:
+        require_extra("cluster")
+    from unposed3d.library import build_library
+
+    with _showing_progress() as show:
+        report = build_library(
+            source,
+            out,
+            views=views,
+            refine=refine,
+            keep_plates=keep_plates,
+            model=model,
+            overwrite=overwrite,
+            scheduler=scheduler,
+            on_progress=show,
+        )
+    print(f"{out}: {_counts(report)}", flush=True)
+    for name, reason in sorted(report.failed.items()):
+        print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in f"failed: {name}: {reason}"), file=sys.stderr)
+    if report.failed:
+        raise InputError(f"{len(report.failed)} of {report.total} cars failed")
+
+
+def _counts(report: "Report") -> str:
+    return f"{len(report.built)} built, {len(report.kept)} already there, {len(report.failed)} failed"
+
+
+@contextmanager
+def _showing_progress() -> Iterator[Callable[["Report"], None]]:
+    """A bar on a terminal, and a line for each car in a log."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    console = Console(stderr=True)
+    columns = (BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), "{task.description}")
+    with Progress(*columns, console=console, transient=True, speed_estimate_period=600) as bar:
+
+        def show(report: "Report") -> None:
+            if not bar.task_ids:
+                bar.add_task("", total=report.total, completed=report.done)
+            bar.update(bar.task_ids[0], completed=report.done, description=_counts(report))
+            if not console.is_interactive:
+                print(f"{report.done}/{report.total}: {_counts(report)}", file=sys.stderr, flush=True)
+
+        yield show
+
+
+def studio(
+    library: Annotated[Path | None, arg(metavar="LIBRARY")] = None,
+    /,
+    port: int = 8080,
+    host: str = "127.0.0.1",
+    browser: bool = True,
+    max_upload: Annotated[int, arg(metavar="MEGABYTES")] = 1000,
+    keep_plates: bool = False,
+    model: Annotated[Path | None, arg(metavar="PATH")] = None,
+) -> None:
+    """Open a page to turn photos into a car, look round it and export it, or to review a library.
+
+    Args:
+        library: A library or a folder of assets to review, or one asset to look at.
+        port: The port to listen on. 0 takes any free one.
+        host: The address to listen on. Anyone who can reach it can use the studio.
+        browser: Only print the page's address.
+        max_upload: The most that one upload may hold.
+        keep_plates: Keep number plates instead of blanking them.
+        model: Other weights: a file, or a training run's folder.
+    """
+    require_extra("studio")
+    from unposed3d.studio import open_studio
+
+    with open_studio(library, host=host, port=port, max_upload=max_upload, keep_plates=keep_plates, model=model) as url:
+        print(f"The studio is at {url}. Press Ctrl+C to stop it.", flush=True)
+        if browser:
+            webbrowser.open(url)
+        while not Event().wait(1):  # on Windows, Ctrl+C doesn't end an endless wait
+            pass
+
+
+COMMANDS: tuple[Callable[..., None], ...] = (batch, studio)
