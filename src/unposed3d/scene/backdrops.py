@@ -1,0 +1,45 @@
+"""What the harmonizer is shown of a frame."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import torch
+
+from unposed3d.geometry.cameras import turn_towards, turned
+from unposed3d.geometry.images import pixel_centres, sample
+from unposed3d.geometry.lens import pixels_of, rays_of
+from unposed3d.geometry.views import windowed
+from unposed3d.scene.daylight import Daylight
+from unposed3d.scene.drawing import PosedCar, draw
+from unposed3d.scene.harmonizing import Backdrop
+from unposed3d.scene.look import Look
+from unposed3d.scene.shadows import shaded, shadow_of
+from unposed3d.scene.surroundings import Surroundings
+
+WIDEST_VIEW = 1.5  # the tangent of half the angle of a straightened view
+CONTEXT = 2.5  # times the car's extent
+LARGEST_SIDE = 1024
+
+
+def backdrop_of(car: PosedCar, surroundings: Surroundings, daylight: Daylight) -> Backdrop | None:
+    """The frame with the car's shadow but without the car, through a pinhole. None if the car is out of it."""
+    frame, layer = surroundings.frame, draw(car, surroundings, Look())
+    if layer is None:
+        return None
+    image, visible, camera = frame.image / 255, torch.ones(frame.image.shape[1:]), car.camera(frame)
+    visible[layer.window.slices] = layer.openness
+    if shadow := shadow_of(car.vehicle, car.pose, surroundings, daylight):
+        image[shadow.window.slices] = shaded(image[shadow.window.slices], [shadow], shadow.window, daylight)
+    if frame.distortion is None:
+        return Backdrop(image, camera, visible)
+
+    rays = frame.camera_rays(layer.window).flatten(0, 1)
+    turn = turn_towards(rays.mean(0))
+    half = (CONTEXT * pixels_of(rays @ turn.T, torch.eye(3), None).abs().amax(0)).clamp(0.01, WIDEST_VIEW)
+    size = (2 * half * camera.focal).clamp(2, LARGEST_SIDE).int().tolist()
+    straight = windowed(replace(turned(camera, turn), intrinsics=torch.eye(3)), torch.cat([-half, half]), *size)
+    places = pixels_of(
+        rays_of(pixel_centres(*size), straight.intrinsics, None) @ turn, camera.intrinsics, frame.distortion
+    )
+    return Backdrop(sample(image, places), straight, sample(visible[None], places, padding="zeros")[0])

@@ -1,0 +1,87 @@
+"""Putting posed cars into one frame: its picture, masks, depth, lidar and labels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from unposed3d.scene.daylight import Daylight
+from unposed3d.scene.drawing import Layer, PosedCar, draw
+from unposed3d.scene.frames import Frame, Sweep
+from unposed3d.scene.labels import CarLabel, ObjectLabel, label_car, label_object
+from unposed3d.scene.lidar import scan
+from unposed3d.scene.look import Look
+from unposed3d.scene.shadows import shaded, shadow_of
+from unposed3d.scene.surroundings import Surroundings
+from unposed3d.scene.windows import Window
+
+
+@dataclass(frozen=True, eq=False)
+class Composite:
+    """A frame with the cars in it."""
+
+    frame: Frame  # as it was before
+    pixels: Tensor = field(repr=False)  # [3, H, W], uint8
+    instances: Tensor = field(repr=False)  # [H, W], uint8: the number of the car that shows, or 0
+    distance: Tensor = field(repr=False)  # [H, W], metres from the camera; infinite where unknown
+    cars: tuple[CarLabel, ...]
+    objects: tuple[ObjectLabel, ...]  # in the order of the frame's
+    sweep: Sweep | None = None
+    point_instances: Tensor | None = field(default=None, repr=False)  # the number of each lidar point's car, or 0
+
+    @cached_property
+    def image(self) -> Image.Image:
+        return Image.fromarray(self.pixels.permute(1, 2, 0).contiguous().numpy())
+
+    @property
+    def depth(self) -> Tensor:
+        """Camera z [H, W] in metres; 0 where unknown."""
+        return (self.distance * self.frame.camera_rays(self.frame.window)[..., 2]).nan_to_num(0, 0, 0).clamp_min(0)
+
+
+def compose(
+    surroundings: Surroundings, cars: Sequence[PosedCar], daylight: Daylight, look: Look, seed: int
+) -> Composite:
+    frame, generator = surroundings.frame, torch.Generator().manual_seed(seed)
+    layers = {car.number: layer for car in cars if (layer := draw(car, surroundings, look))}
+    shadows = [shadow for car in cars if (shadow := shadow_of(car.vehicle, car.pose, surroundings, daylight))]
+    shown = {number: _unhidden(layer, list(layers.values())) for number, layer in layers.items()}
+    pixels, distance = frame.image.clone(), surroundings.distance.clone()
+    instances = torch.zeros_like(pixels[0])
+
+    if windows := [part.window for part in (*layers.values(), *shadows)]:
+        changed = Window.around(torch.tensor(windows).view(-1, 2).float())
+        image = shaded(frame.image[changed.slices] / 255, shadows, changed, daylight)
+        cover, paint = torch.zeros_like(image[0]), torch.zeros_like(image)
+        for number, layer in layers.items():
+            weight, here = layer.alpha * shown[number], layer.window.inside(changed)
+            cover[here] += weight
+            paint[here] += layer.color * shown[number] + weight * look.noise_like(weight, generator)
+            instances[layer.window.slices].masked_fill_(weight > 0.5, number)
+            distance[layer.window.slices] = layer.distance.where(weight > 0.5, distance[layer.window.slices])
+        pixels[changed.slices] = paint.addcmul_(image, 1 - cover).mul_(255).clamp_(0, 255).round_().byte()
+
+    sweep, owners = scan(frame.sweep, cars, frame.objects, generator) if frame.sweep else (None, None)
+    counts = [0 if owners is None else int((owners == car.number).sum()) for car in cars]
+    labels = tuple(
+        label_car(car, frame, layers.get(car.number), shown.get(car.number), count)
+        for car, count in zip(cars, counts, strict=True)
+    )
+    objects = tuple(label_object(thing, frame, instances, distance) for thing in frame.objects)
+    return Composite(frame, pixels, instances, distance, labels, objects, sweep, owners)
+
+
+def _unhidden(layer: Layer, others: Sequence[Layer]) -> Tensor:
+    """The share of each of a layer's pixels that neither the scene nor another car hides."""
+    shown = layer.openness.clone()
+    for number, other in enumerate(others):
+        if other is not layer and (shared := layer.window & other.window).area:
+            here, there = shared.inside(layer.window), shared.inside(other.window)
+            is_nearer = torch.le if number < others.index(layer) else torch.lt  # a tie goes to the first
+            shown[here] *= 1 - other.alpha[there] * is_nearer(other.distance[there], layer.distance[here])
+    return shown

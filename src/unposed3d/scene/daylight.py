@@ -1,0 +1,190 @@
+"""Where the sun stands, and how light and shade look on the ground."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from unposed3d.geometry.images import LUMA, ramp
+from unposed3d.runtime.errors import InputError
+from unposed3d.scene.frames import Frame
+from unposed3d.scene.ground import Ground, lowest_points
+from unposed3d.scene.windows import Window
+
+REACH, CELL = 30.0, 0.25  # metres around the camera that are looked at, and the side of a cell
+ON_GROUND, ABOVE_GROUND = 0.12, 0.45  # metres
+ROAD_AHEAD = (20.0, 4.0)  # taken for ground when nothing was measured: metres ahead, and to each side
+MOST_SAMPLES, FEWEST_SAMPLES = 1200, 50
+GREENEST = 0.12  # ground with more green than this, for its brightness, is grass
+BLACK = 0.02  # added to a value before its logarithm
+SHADED_SHARE = (0.04, 0.88)  # a dark class may be small, but a small bright one is road paint
+SUNNY_CONTRAST = (1.4, 1.9)  # lit ÷ shaded ground, from what two pavings may show to what only the sun does
+BLUE_SKY, CLEAR_SKY = 0.12, (0.03, 0.25)  # blue less red, and the share of the sky that has it
+DIMMEST_SUNLIGHT = (0.14, 0.28)  # cameras expose sunlit ground brighter than this
+USUAL_SHADE = (0.4, 0.44, 0.52)  # shaded ÷ lit ground under a clear sky
+AZIMUTHS = torch.arange(0.0, 360, 10)
+ELEVATIONS = torch.arange(15.0, 75, 5)
+STRIDES = 0.3 * 1.22 ** torch.arange(18)  # metres from a spot at which things may shade it
+TOP_BEAMS, UNSEEN_HEIGHT = 0.015, 2.5  # what comes within these radians of the sensor's limit is this much taller
+EXPLAINED = 0.92  # the chance that ground is dark where a measured thing would shade it
+CONVINCING = 12.0  # log-likelihood
+USUAL_ELEVATION = (42.0, 25.0)  # mean and σ; the dark foot of any object argues for a high sun
+UNSURE_ELEVATION = 62.0
+SOFTNESS = {"sure": 0.02, "unsure": 0.15}  # metres of penumbra for each metre of height
+
+
+@dataclass(frozen=True)
+class Sun:
+    azimuth: float  # degrees from the world's x axis towards its y axis, of where the sun is
+    elevation: float  # degrees above the horizon
+    cloud: float | None = 0.0  # 0 clear, 1 overcast; None to judge it from the pictures
+
+    def __post_init__(self) -> None:
+        if not (math.isfinite(self.azimuth) and -90 <= self.elevation <= 90 and 0 <= (self.cloud or 0) <= 1):
+            raise InputError(
+                "the sun needs an azimuth in degrees, an elevation from -90° to 90°, and cloud from 0 to 1"
+            )
+
+    @property
+    def direction(self) -> Tensor:
+        """A unit vector towards the sun."""
+        azimuth, elevation = math.radians(self.azimuth), math.radians(self.elevation)
+        level = math.cos(elevation)
+        return torch.tensor([level * math.cos(azimuth), level * math.sin(azimuth), math.sin(elevation)])
+
+
+@dataclass(frozen=True, eq=False)
+class Daylight:
+    sun: Sun
+    lit: float  # the brightness of sunlit ground
+    shade: Tensor  # RGB [3] of shaded ÷ lit ground, were the sky clear
+    softness: float = SOFTNESS["sure"]
+
+    @property
+    def strength(self) -> float:
+        return (1 - (self.sun.cloud or 0)) * min(max(self.sun.elevation / 5, 0), 1)
+
+    def sunlit(self, brightness: Tensor) -> Tensor:
+        """How much sun falls on ground of this brightness, from 0 to 1."""
+        depth = math.log(float(self.shade @ torch.tensor(LUMA)))
+        return ramp(1 - (brightness / self.lit).clamp_min(1e-3).log() / depth, 0.15, 0.9)
+
+
+def judge_daylight(views: Sequence[tuple[Frame, Ground]], given: Sun | None = None) -> Daylight:
+    """One light for all these frames, in which whatever `given` leaves open is estimated."""
+    spots = [_ground_spots(frame, ground) for frame, ground in views]
+    colors = torch.cat([colors for _, colors in spots])
+    lit, shade, contrast = _light_and_shade(colors)
+    sky = max(_clear_sky(frame) for frame, _ in views)
+    clear = max(contrast, sky) * float(ramp(torch.tensor(lit), *DIMMEST_SUNLIGHT))
+    if given:
+        return Daylight(replace(given, cloud=1 - clear) if given.cloud is None else given, lit, shade)
+
+    light = Daylight(Sun(0, 90), lit, shade)
+    evidence, pull = torch.zeros(len(AZIMUTHS), len(ELEVATIONS)), torch.zeros(2)
+    for (frame, ground), (places, colors) in zip(views, spots, strict=True):
+        if contrast and len(places):
+            dark = 1 - light.sunlit(colors @ torch.tensor(LUMA))
+            evidence += _evidence(frame, ground, places, dark)
+            pull += (dark - dark.mean()) @ (places - places.mean(0))
+    evidence *= (-((ELEVATIONS - USUAL_ELEVATION[0]) / USUAL_ELEVATION[1]).square() / 2).exp()
+    if evidence.max() > CONVINCING:
+        azimuth, elevation = torch.unravel_index(evidence.argmax(), evidence.shape)
+        return Daylight(Sun(float(AZIMUTHS[azimuth]), float(ELEVATIONS[elevation]), 1 - clear), lit, shade)
+    # A wrong shadow is worse than a vague one. What stands beside a road shades the side that is nearer the sun.
+    sun = Sun(math.degrees(math.atan2(pull[1], pull[0])), UNSURE_ELEVATION if pull.any() else 90.0, 1 - clear)
+    return Daylight(sun, lit, shade, SOFTNESS["unsure"])
+
+
+def _ground_spots(frame: Frame, ground: Ground) -> tuple[Tensor, Tensor]:
+    """The places [N, 2] and colours [N, 3] of paved ground near the camera."""
+    points = frame.points
+    if len(points):
+        near = (points - frame.eye)[:, :2].norm(dim=-1) < REACH
+        points = points[near & ((points[:, 2] - ground.rough_height(points[:, :2])).abs() < ON_GROUND)]
+        points = points[lowest_points(points, CELL)]
+    else:
+        ahead = F.normalize(frame.camera.rotation[2, :2], dim=0)
+        far, wide = ROAD_AHEAD
+        grid = torch.cartesian_prod(torch.arange(0, far, CELL), torch.arange(-wide, wide, CELL))
+        places = frame.eye[:2] + grid @ torch.stack([ahead, ahead.flip(0) * torch.tensor([-1, 1])])
+        points = torch.cat([places, ground.rough_height(places)[:, None]], 1)
+        for thing in frame.objects:
+            near, beyond = thing.box.crossing(frame.eye, points - frame.eye)
+            points = points[(near > beyond) | (near > 1)]
+    indices, pixels = frame.in_picture(points)
+    colors = frame.colors_at(pixels)
+    paved = (greenness(colors) < GREENEST).nonzero()[:, 0]
+    paved = paved[:: len(paved) // MOST_SAMPLES + 1]
+    return points[indices[paved], :2], colors[paved]
+
+
+def greenness(colors: Tensor) -> Tensor:
+    """Of RGB [..., 3]: about 0 for any grey, warm or cool, and over 0.1 for plants."""
+    return (colors @ torch.tensor([-1.0, 2, -1])) / (colors.sum(-1) + 0.1)
+
+
+def _light_and_shade(colors: Tensor) -> tuple[float, Tensor, float]:
+    """The lit ground's brightness, the shade's colour, and how surely the ground shows both, by Otsu's split."""
+    usual = torch.tensor(USUAL_SHADE)
+    if len(colors) < FEWEST_SAMPLES:
+        return DIMMEST_SUNLIGHT[1], usual, 0.0
+    brightness, order = (colors @ torch.tensor(LUMA)).sort()
+    levels = (brightness + BLACK).log()
+    share = torch.arange(1, len(levels) + 1) / len(levels)
+    gaps = (levels - levels.mean()).cumsum(0).square() / (share * (1 - share))
+    split = int(gaps.where((share > SHADED_SHARE[0]) & (share < SHADED_SHARE[1]), -1).argmax()) + 1
+    dark, bright = (colors[part].median(0).values + BLACK for part in order.tensor_split([split]))
+    contrast = float(ramp(bright @ torch.tensor(LUMA) / (dark @ torch.tensor(LUMA)), *SUNNY_CONTRAST))
+    if not contrast:
+        return max(float(brightness.median()), BLACK), usual, 0.0
+    return float(brightness[split:].median()), (dark / bright).clamp(0.1, 0.9), contrast
+
+
+def _clear_sky(frame: Frame) -> float:
+    """How surely the bright pixels above the horizon are blue sky, from 0 to 1."""
+    stride = max(frame.camera.width // 150, 1)
+    rising = frame.camera_rays(frame.window)[::stride, ::stride] @ frame.camera.rotation[:, 2] > 0.05
+    red, green, blue = frame.image[:, ::stride, ::stride][:, rising] / 255
+    is_sky = (blue > 0.6) & (blue >= green - 0.02)
+    return float(ramp((is_sky & (blue - red > BLUE_SKY)).sum() / (is_sky.sum() + FEWEST_SAMPLES), *CLEAR_SKY))
+
+
+def _height_map(frame: Frame, ground: Ground) -> Tensor:
+    """How tall things are [S, S], in cells around the camera. Labelled boxes show the sides that no sensor saw."""
+    side = round(2 * (REACH + float(STRIDES[-1])) / CELL) + 2
+    cells = ((frame.points - frame.eye)[:, :2] / CELL + side / 2).floor()
+    heights = frame.points[:, 2] - ground.rough_height(frame.points[:, :2])
+    if len(heights):
+        rises = F.normalize(frame.points - frame.eye)[:, 2]
+        heights = heights.where(rises < rises.max() - TOP_BEAMS, UNSEEN_HEIGHT * heights)
+    kept = (heights > ABOVE_GROUND) & ((cells >= 0) & (cells < side)).all(-1)
+    x, y = cells[kept].long().T
+    tallest = torch.zeros(side * side).scatter_reduce(0, y * side + x, heights[kept], "amax").view(side, side)
+    for thing in frame.objects:
+        corners = (thing.box.grown(-0.1, -0.1).corners - frame.eye)[:4, :2] / CELL + side / 2
+        if (window := Window.around(corners) & Window(0, 0, side, side)).area:
+            part = tallest[window.slices]
+            part.copy_(part.maximum(0.75 * thing.box.size[2] * window.hull(corners)))
+    return tallest
+
+
+def _evidence(frame: Frame, ground: Ground, places: Tensor, dark: Tensor) -> Tensor:
+    """For each azimuth and elevation, how much better its shadows explain the ground's darkness than chance does.
+
+    Sensors miss tall things, so dark ground that nothing explains counts neither way.
+    """
+    tallest = _height_map(frame, ground)
+    side, angles = len(tallest), AZIMUTHS.deg2rad()
+    steps = (STRIDES[:, None, None] * torch.stack([angles.cos(), angles.sin()], -1) / CELL).round().long()
+    cells, row = ((places - frame.eye[:2]) / CELL + side / 2).long(), torch.tensor([1, side])
+    met = tallest.take((steps * row).sum(-1)[..., None] + (cells * row).sum(-1))  # [strides, azimuths, places]
+    horizons = (met / STRIDES[:, None, None]).amax(0)
+    chance = dark.mean().clamp(0.1, 0.8)
+    gains = dark * (EXPLAINED / chance).log() + (1 - dark) * ((1 - EXPLAINED) / (1 - chance)).log()
+    return (horizons[:, None] > ELEVATIONS.deg2rad().tan()[:, None]).float() @ gains

@@ -1,0 +1,236 @@
+"""The JSON file that describes a scene and its cars. docs/scenes.md lists its keys."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import numpy as np
+import torch
+from msgspec import Meta, Struct
+from PIL import Image
+from torch import Tensor
+
+from unposed3d.datasets.parsing import numbers, read_json, reading
+from unposed3d.geometry import Cameras, look_at
+from unposed3d.geometry.lens import Distortion
+from unposed3d.geometry.transform import Similarity
+from unposed3d.photos import Photo, load_mask, load_photo
+from unposed3d.runtime.errors import InputError
+from unposed3d.runtime.files import PathLike
+from unposed3d.scene.boxes import Box
+from unposed3d.scene.daylight import Sun
+from unposed3d.scene.frames import Frame, RealObject, Sweep, check_pose
+from unposed3d.scene.placing import Placement
+from unposed3d.scene.scene import Scene, lens_matrix, levelled, mounted
+from unposed3d.splatfiles import read_splats
+
+FORMAT_VERSION = 1
+
+Metres = Annotated[float, Meta(ge=-1e5, le=1e5)]
+Positive = Annotated[float, Meta(gt=0, le=1e6)]
+Point = tuple[Metres, Metres, Metres]
+Matrix = list[float | list[float]]  # nested, or row after row
+
+
+class Strict(Struct, forbid_unknown_fields=True, frozen=True):
+    """A misspelt key is an error."""
+
+
+class CameraEntry(Strict, frozen=True):
+    intrinsics: Matrix | None = None
+    distortion: Distortion | None = None
+    size: tuple[int, int] | None = None
+    height: float | None = None
+    pitch: float = 0.0
+    world_to_camera: Matrix | None = None
+    position: Point | None = None
+    look_at: Point | None = None
+
+
+class ObjectEntry(Strict, frozen=True):
+    position: Point
+    size: tuple[Positive, Positive, Positive]
+    heading: Annotated[float, Meta(ge=-720, le=720)] = 0.0
+    kind: str = "Car"
+    occlusion: Annotated[int, Meta(ge=0, le=3)] = 0
+    mask: str | None = None
+
+
+class FrameEntry(Strict, frozen=True):
+    image: str | None = None
+    name: str | None = None
+    camera: CameraEntry = CameraEntry()
+    depth: str | None = None
+    lidar: str | None = None
+    objects: tuple[ObjectEntry, ...] = ()
+
+
+class LidarEntry(Strict, frozen=True):
+    to_camera: Matrix
+    columns: Annotated[int, Meta(ge=4, le=64)] = 4
+
+
+class SplatsEntry(Strict, frozen=True):
+    file: str
+    up: str | Point
+    scale: Positive
+
+
+class KittiEntry(Strict, frozen=True):
+    path: str
+    speed: float = 0.0
+
+
+class CarEntry(Strict, frozen=True):
+    asset: str
+    position: list[float] | None = None
+    heading: float = 0.0
+    track: list[list[float]] | None = None
+
+
+class SunEntry(Strict, frozen=True):
+    azimuth: float
+    elevation: float
+    cloud: float | None = 0.0
+
+
+class SceneEntry(Strict, frozen=True):
+    format_version: int = FORMAT_VERSION
+    cars: tuple[CarEntry, ...] = ()
+    frames: tuple[FrameEntry, ...] = ()
+    camera: CameraEntry = CameraEntry()
+    lidar: LidarEntry | None = None
+    depth_scale: Positive | None = None
+    splats: SplatsEntry | None = None
+    kitti: KittiEntry | None = None
+    ground_height: Metres | None = None
+    sun: SunEntry | None = None
+
+
+@dataclass(frozen=True)
+class Description:
+    scene: Scene
+    cars: list[Placement]
+    sun: Sun | None
+
+
+def read_description(path: PathLike) -> Description:
+    """Paths in the file are relative to its folder. A frame's own files are read when it is needed."""
+    path = Path(path)
+    record = read_json(path)
+    with reading(path):
+        if isinstance(record, dict) and record.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
+            raise InputError(f"{path} was written for a newer unposed3d; upgrade to open it")
+        try:
+            entry = msgspec.convert(record, SceneEntry)
+        except msgspec.ValidationError as error:
+            raise ValueError(error) from error
+        cars = [Placement(path.parent / car.asset, car.position, car.heading, car.track) for car in entry.cars]
+        sun = entry.sun and Sun(entry.sun.azimuth, entry.sun.elevation, entry.sun.cloud)
+        scene = _scene(entry, path)
+    return Description(replace(scene, ground_height=entry.ground_height, files=(path, *scene.files)), cars, sun)
+
+
+def _scene(entry: SceneEntry, path: Path) -> Scene:
+    if entry.kitti:
+        if entry.frames or entry.splats:
+            raise ValueError("`kitti` goes with neither `frames` nor `splats`")
+        return Scene.from_kitti(path.parent / entry.kitti.path, entry.kitti.speed)
+    names = [frame.name or Path(frame.image or f"{number:06}").stem for number, frame in enumerate(entry.frames)]
+    if not names:
+        raise ValueError("it needs `frames` or `kitti`")
+    if max(Counter(names).values()) > 1:
+        raise ValueError(f"two frames are called {Counter(names).most_common(1)[0][0]}; give each a `name`")
+    if entry.splats is None:
+        frames = [
+            partial(_read_frame, entry, frame, name, path) for frame, name in zip(entry.frames, names, strict=True)
+        ]
+        return Scene(frames, files=tuple(path.parent / file for frame in entry.frames for file in _files(frame)))
+
+    to_world, blanks = levelled(entry.splats.up, entry.splats.scale), []
+    for frame, name in zip(entry.frames, names, strict=True):
+        if any(_files(frame)) or frame.objects or not (size := frame.camera.size or entry.camera.size):
+            raise ValueError("a splat scene's frames have only a `name` and a `camera`, which needs a `size`")
+        blanks.append(Frame.blank(name, *_camera(frame.camera, entry.camera, size, to_world)))
+    file = path.parent / entry.splats.file
+    return Scene(blanks, splats=to_world.splats(read_splats(file)), to_world=to_world, files=(file,))
+
+
+def _files(frame: FrameEntry) -> Iterator[str]:
+    return filter(None, (frame.image, frame.depth, frame.lidar, *(thing.mask for thing in frame.objects)))
+
+
+def _camera(
+    own: CameraEntry, shared: CameraEntry, size: tuple[int, int], to_world: Similarity
+) -> tuple[Cameras, Distortion | None]:
+    """What a frame's own entry leaves out comes from the shared one."""
+    if (intrinsics := own.intrinsics or shared.intrinsics) is None:
+        raise ValueError("a camera needs `intrinsics`")
+    posed = own if own.height is not None or own.world_to_camera or own.position else shared
+    if sum(way is not None for way in (posed.height, posed.world_to_camera, posed.position and posed.look_at)) != 1:
+        raise ValueError("a camera needs one of `height`, `world_to_camera`, or `position` with `look_at`")
+    camera = Cameras(torch.eye(4), lens_matrix(intrinsics), *size)
+    if posed.world_to_camera is not None:
+        camera = to_world.cameras(
+            replace(camera, world_to_camera=numbers(posed.world_to_camera, "world_to_camera", 4, 4))
+        )
+    elif posed.height is not None:
+        camera = replace(camera, world_to_camera=mounted(posed.height, posed.pitch))
+    else:
+        camera = replace(
+            camera, world_to_camera=look_at(*to_world.points(torch.tensor([posed.position, posed.look_at])))
+        )
+    return camera, own.distortion or shared.distortion
+
+
+def _read_frame(scene: SceneEntry, frame: FrameEntry, name: str, path: Path) -> Frame:
+    folder = path.parent
+    with reading(f"{path}, frame {name},"):
+        if frame.image is None:
+            raise ValueError("it needs an `image`")
+        photo = load_photo(folder / frame.image)
+        size = (photo.width, photo.height)
+        if (calibrated := frame.camera.size or scene.camera.size or size) != size:
+            raise ValueError(f"its image is {size[0]}×{size[1]}, but its camera is {calibrated[0]}×{calibrated[1]}")
+        camera, distortion = _camera(frame.camera, scene.camera, size, Similarity())
+        sweep = _read_sweep(folder / frame.lidar, scene.lidar, camera) if frame.lidar else None
+    depth = _read_depth(folder / frame.depth, scene.depth_scale) if frame.depth else None
+    objects = tuple(_read_object(thing, folder, photo) for thing in frame.objects)
+    return Frame(name, photo.pixels, camera, distortion, sweep, depth, objects)
+
+
+def _read_object(thing: ObjectEntry, folder: Path, photo: Photo) -> RealObject:
+    mask = load_mask(folder / thing.mask, photo) if thing.mask else None
+    return RealObject(thing.kind, Box(thing.position, thing.size, thing.heading), thing.occlusion, mask)
+
+
+def _read_sweep(path: Path, lidar: LidarEntry | None, camera: Cameras) -> Sweep:
+    if lidar is None:
+        raise ValueError("its sweep needs the scene's `lidar`, with `to_camera`")
+    to_camera = numbers(lidar.to_camera, "to_camera", 4, 4)
+    check_pose(to_camera, "the lidar's to_camera")
+    with reading(f"the lidar sweep {path}"):
+        data = path.read_bytes()
+        if len(data) % (4 * lidar.columns):
+            raise ValueError(f"it is cut off, or its points aren't {lidar.columns} float32 each")
+    rows = torch.from_numpy(np.frombuffer(data, "<f4").reshape(-1, lidar.columns).copy())
+    return Sweep(rows, camera.world_to_camera.inverse() @ to_camera)
+
+
+def _read_depth(path: Path, scale: float | None) -> Tensor:
+    with reading(f"the depth map {path}"):
+        if path.suffix.lower() == ".npy":
+            with path.open("rb") as file:
+                values = np.lib.format.read_array(file, allow_pickle=False)
+        else:
+            with Image.open(path, formats=("PNG", "TIFF")) as image:
+                values = np.array(image)
+        if values.dtype.kind != "f" and scale is None:
+            raise ValueError("it holds whole numbers, so the scene needs a `depth_scale`: how many make a metre")
+        return torch.from_numpy(values.squeeze().astype(np.float32) / (scale or 1)).nan_to_num(0, 0, 0)

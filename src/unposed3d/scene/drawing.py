@@ -1,0 +1,123 @@
+"""One car as a frame's camera would have recorded it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from unposed3d.asset import Vehicle
+from unposed3d.editing import turn_wheels
+from unposed3d.geometry import Cameras, Splats
+from unposed3d.geometry.views import windowed
+from unposed3d.render.conventions import BLUR_VARIANCE
+from unposed3d.render.distorted import render_distorted
+from unposed3d.scene.boxes import Box, moved
+from unposed3d.scene.frames import Frame
+from unposed3d.scene.look import Look
+from unposed3d.scene.surroundings import RAISED, Surroundings
+from unposed3d.scene.windows import Window
+
+# Splats are drawn at least a pixel wide, so a distant car would swell. It is drawn larger, and shrunk.
+FINEST_NEEDED, MOST_ENLARGED = 64, 12  # pixels a metre, and times
+ASSET_BLUR = 0.009  # metres: σ of an edge in an asset's texture
+HULL_POINTS = 4000
+FAINT = 0.05  # the alpha under which a pixel's depth means little
+
+
+@dataclass(frozen=True, eq=False)
+class PosedCar:
+    """A car at one moment."""
+
+    number: int  # from 1, as in instance masks
+    vehicle: Vehicle  # as it was given
+    lit: Vehicle  # in the scene's light
+    pose: Tensor  # [4, 4], from the vehicle frame to the world
+    driven: float = 0.0  # metres
+    steer: float = 0.0  # radians
+
+    @property
+    def splats(self) -> Splats:
+        is_turned = self.lit.body and (self.driven or self.steer)
+        return turn_wheels(self.lit, steer=self.steer, distance=self.driven) if is_turned else self.lit.splats
+
+    @cached_property
+    def hull_points(self) -> Tensor:
+        """Some of the splats' centres, in the vehicle frame."""
+        return self.vehicle.splats.means[:: math.ceil(len(self.vehicle.splats) / HULL_POINTS)].contiguous()
+
+    @cached_property
+    def box(self) -> Box:
+        """Upright, and so a little larger than the car's own box where the ground slopes."""
+        size = (self.vehicle.length, self.vehicle.width, self.vehicle.height)
+        upright, half_width = Box.at_pose(self.pose, size), size[1] / 2
+        body = self.hull_points[self.hull_points[:, 1].abs() <= half_width]
+        tilted = upright.local(moved(body, self.pose))
+        low, high = tilted.amin(0) - body.amin(0), tilted.amax(0) - body.amax(0)
+        low[2] = 0
+        x, y, z = moved((low + high) * torch.tensor([0.5, 0.5, 0]), upright.pose).tolist()
+        length, width, height = (torch.tensor(size) + high - low).tolist()
+        return Box((x, y, z), (length, width, height), upright.heading)
+
+    def camera(self, frame: Frame) -> Cameras:
+        """The frame's camera, in the vehicle frame."""
+        return replace(frame.camera, world_to_camera=frame.camera.world_to_camera @ self.pose)
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    window: Window
+    color: Tensor  # [3, h, w], times alpha
+    alpha: Tensor  # [h, w]
+    distance: Tensor  # [h, w], metres from the camera
+    openness: Tensor  # [h, w], the share that no real thing hides
+
+
+def draw(car: PosedCar, surroundings: Surroundings, look: Look) -> Layer | None:
+    """None if the car is out of the picture."""
+    frame = surroundings.frame
+    pixels, ahead = frame.pixels_of(moved(car.hull_points, car.pose))
+    away = float((car.pose[:3, 3] - frame.eye).norm().clamp_min(0.1))
+    density = float(frame.camera.focal.mean()) / away  # pixels a metre
+    if not ahead.any():
+        return None
+    window = Window.around(pixels[ahead], 2 + 3 * max(look.blur) + 0.12 * density) & frame.window
+    if not window.area:
+        return None
+
+    times = min(math.ceil(FINEST_NEEDED / density), MOST_ENLARGED)
+    camera = windowed(car.camera(frame), torch.tensor(window).float(), times * window.width, times * window.height)
+    drawn = render_distorted(car.splats, camera, frame.distortion)
+    layers = F.avg_pool2d(torch.cat([drawn.color, drawn.alpha[None], (drawn.alpha * drawn.depth)[None]]), times)
+    solid = layers[3] > FAINT
+    if not solid.any():
+        return None
+    distance = layers[4] / (layers[3] * frame.camera_rays(window)[..., 2]).clamp_min(1e-4)
+    distance = distance.where(solid, distance[solid].mean())
+
+    own_blur = math.sqrt((1 - times**-2) / 12 + BLUR_VARIANCE / times**2 + (ASSET_BLUR * density) ** 2)
+    layers = look.focused(layers[:4], own_blur)
+    if frame.splats is None:
+        openness = surroundings.openness(window, distance, car.pose)
+    else:
+        openness = _behind_splats(car, frame, frame.splats, window)
+    return Layer(window, layers[:3], layers[3], distance, openness)
+
+
+def _behind_splats(car: PosedCar, frame: Frame, scene: Splats, window: Window) -> Tensor:
+    """What a splat scene lets through. Its mean depth would be wrong wherever it is partly clear."""
+    offsets = scene.means - frame.eye
+    distances = offsets.norm(dim=-1)
+    away = (car.pose[:3, 3] - frame.eye).norm()
+    raised = (scene.means - car.pose[:3, 3]) @ car.pose[:3, 2] > RAISED
+    nearby = (raised & (distances < away + car.vehicle.length)).nonzero()[:, 0]
+    near, far = car.box.crossing(frame.eye, offsets[nearby] / distances[nearby, None].clamp_min(1e-6))
+    in_front = nearby[distances[nearby] < torch.minimum(near, far.maximum(away))]
+    if not len(in_front):
+        return torch.ones(window.height, window.width)
+    camera = windowed(frame.camera, torch.tensor(window).float(), window.width, window.height)
+    return 1 - render_distorted(replace(scene, sh=scene.sh[:, :1])[in_front], camera, frame.distortion).alpha

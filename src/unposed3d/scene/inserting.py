@@ -1,0 +1,150 @@
+"""The whole job: cars on the ground of every frame, in one light."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, lru_cache
+
+import numpy as np
+
+from unposed3d.asset import Vehicle
+from unposed3d.runtime.errors import InputError
+from unposed3d.runtime.files import PathLike
+from unposed3d.scene import harmonizing, outlines, saving
+from unposed3d.scene.backdrops import backdrop_of
+from unposed3d.scene.compositing import Composite, compose
+from unposed3d.scene.daylight import Daylight, Sun, judge_daylight
+from unposed3d.scene.drawing import PosedCar
+from unposed3d.scene.frames import Frame
+from unposed3d.scene.ground import Ground, ground_of
+from unposed3d.scene.look import Look
+from unposed3d.scene.placing import Placement
+from unposed3d.scene.scene import Scene
+from unposed3d.scene.surroundings import Surroundings
+from unposed3d.scene.trips import Planner, Trip
+
+MAX_CARS = 255
+SAMPLED_FRAMES = 4  # that the light and the camera's look are judged from, and that each car is harmonized in
+LARGE_ENOUGH = 0.1  # of its usual area, for a view of a car to be worth harmonizing in
+
+
+@dataclass(frozen=True, eq=False)
+class Insertion:
+    """A scene with cars in it. Indexing or iterating draws its frames, one at a time."""
+
+    scene: Scene
+    trips: Sequence[Trip] = field(repr=False)
+    daylight: Daylight
+    look: Look
+    warnings: tuple[str, ...]
+    seed: int
+    surroundings: Callable[[int], Surroundings] = field(repr=False)
+
+    @property
+    def vehicles(self) -> list[Vehicle]:
+        """Each car as an asset in the scene's light."""
+        return [trip.lit for trip in self.trips]
+
+    def __len__(self) -> int:
+        return len(self.scene)
+
+    def __getitem__(self, index: int) -> Composite:
+        index = range(len(self))[index]
+        seed = hash((self.seed, index)) % 2**32
+        return compose(self.surroundings(index), _cars_in(self.trips, index), self.daylight, self.look, seed)
+
+    def __iter__(self) -> Iterator[Composite]:
+        return map(self.__getitem__, range(len(self)))
+
+    def save(self, directory: PathLike, overwrite: bool = False, assets: bool = False, progress: bool = False) -> None:
+        """Write every frame's files whole or not at all; with `assets`, the harmonized cars too."""
+        saving.save(self, directory, overwrite, assets, progress)
+
+
+def insert(
+    scene: Scene,
+    cars: Sequence[Placement],
+    *,
+    harmonize: bool = True,
+    teacher: harmonizing.Teacher | None = None,
+    sun: Sun | None = None,
+    segment: bool = True,
+    seed: int = 0,
+) -> Insertion:
+    """Put cars into a scene.
+
+    Args:
+        scene: a photo, a sequence or a cloud of splats.
+        cars: each asset, and where it stands or drives.
+        harmonize: match each car's colours to the scene's light, once for its whole track.
+        teacher: the image-to-image function that harmonizing follows. By default, the bundled one.
+        sun: by default, estimated.
+        segment: outline with SAM 2 the labelled objects that have no mask and stand in front of a car.
+        seed: of the camera's and the lidar's noise.
+
+    Raises:
+        Unposed3dError: with one line that names the cause.
+    """
+    if len(cars) > MAX_CARS:
+        raise InputError(f"a scene takes up to {MAX_CARS} cars, not {len(cars)}")
+    planner, load = Planner(scene, cars), cache(Vehicle.load)
+    vehicles = [car.vehicle if isinstance(car.vehicle, Vehicle) else load(car.vehicle) for car in cars]
+    read = lru_cache(SAMPLED_FRAMES)(scene.undrawn)
+    drawn = lru_cache(SAMPLED_FRAMES)(lambda index: scene.drawn(read(index)))
+
+    samples, views, sketches, warnings = _spread(range(len(scene))), [], [], []
+    for index in range(len(scene)):
+        frame = read(index)
+        ground = ground_of(frame) if scene.ground_height is None else Ground.level(scene.ground_height)
+        if ground is None:
+            warnings.append(f"{frame.name}: no ground was measured, so the cars stand at z = 0")
+        planner.feel(index, ground or Ground())
+        sketches.append(frame.sketch())
+        if index in samples:
+            views.append((drawn(index), ground or Ground()))
+    trips = planner.trips(vehicles)
+    daylight, look = judge_daylight(views, sun), Look.of([frame.image for frame, _ in views])
+
+    @lru_cache(SAMPLED_FRAMES)
+    def surroundings(index: int) -> Surroundings:
+        boxes = [car.box for car in _cars_in(trips, index)] if segment else []
+        return Surroundings.of(outlines.with_masks(drawn(index), boxes))
+
+    lit = []
+    for trip in trips:
+        shown = _best_views(trip, sketches)
+        if not shown:
+            warnings.append(f"car {trip.number} is outside the picture")
+        if harmonize:
+            backdrops = [backdrop_of(trip.at(index), surroundings(index), daylight) for index in shown]
+            trip = replace(trip, lit=harmonizing.harmonize(trip.vehicle, list(filter(None, backdrops)), teacher))
+        lit.append(trip)
+    return Insertion(scene, lit, daylight, look, (*warnings, *_collisions(trips, sketches)), seed, surroundings)
+
+
+def _cars_in(trips: Sequence[Trip], index: int) -> list[PosedCar]:
+    return [trip.at(index) for trip in trips if index in trip.course.frames]
+
+
+def _spread(indices: Sequence[int]) -> list[int]:
+    """The middle one of each of SAMPLED_FRAMES runs."""
+    return [int(run[len(run) // 2]) for run in np.array_split(indices, SAMPLED_FRAMES) if len(run)]
+
+
+def _best_views(trip: Trip, frames: Sequence[Frame]) -> list[int]:
+    areas = {index: frames[index].window_of(trip.box(index).corners).area for index in trip.course.frames}
+    least = LARGE_ENOUGH * np.median([area for area in areas.values() if area] or [1])
+    return _spread([index for index, area in areas.items() if area > least])
+
+
+def _collisions(trips: Sequence[Trip], frames: Sequence[Frame]) -> list[str]:
+    found: dict[str, str] = {}
+    for index, frame in enumerate(frames):
+        cars = [(f"car {trip.number}", trip.box(index)) for trip in trips if index in trip.course.frames]
+        things = [(f"a labelled {thing.kind}", thing.box) for thing in frame.objects]
+        for (name, box), (other, other_box) in (*itertools.combinations(cars, 2), *itertools.product(cars, things)):
+            if box.overlaps(other_box):
+                found.setdefault(f"{name} runs into {other}", frame.name)
+    return [f"{name}: {collision}" for collision, name in found.items()]
