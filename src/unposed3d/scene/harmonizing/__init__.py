@@ -2,5 +2,6 @@
 
 from unposed3d.scene.harmonizing.harmonizer import harmonize
 from unposed3d.scene.harmonizing.lessons import Backdrop, Teacher
+from unposed3d.scene.harmonizing.teacher import load_teacher
 
-__all__ = ["Backdrop", "Teacher", "harmonize"]
+__all__ = ["Backdrop", "Teacher", "harmonize", "load_teacher"]

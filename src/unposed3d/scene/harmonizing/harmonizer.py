@@ -14,6 +14,7 @@ from unposed3d.geometry import colors_to_sh
 from unposed3d.model.layers import head, self_block
 from unposed3d.scene.harmonizing import residuals
 from unposed3d.scene.harmonizing.lessons import Backdrop, Lesson, Teacher, take_lesson
+from unposed3d.scene.harmonizing.teacher import load_teacher
 from unposed3d.scene.harmonizing.tokens import FEATURES, TextureTokens
 
 MOST_VIEWS = 4
@@ -81,7 +82,7 @@ def harmonize(vehicle: Vehicle, backdrops: Sequence[Backdrop], teacher: Teacher 
         teacher: any function from a PIL picture of the car in its scene to a better matched one. If it has a
             parameter `mask`, that gets the car's pixels as a grey PIL picture. By default, the bundled teacher.
     """
-    lessons = _lessons(vehicle, backdrops, (lambda picture: picture) if teacher is None else teacher)
+    lessons = _lessons(vehicle, backdrops, load_teacher() if teacher is None else teacher)
     if not lessons:
         return vehicle
     tokens, splats = TextureTokens.of(vehicle), vehicle.splats

@@ -13,10 +13,11 @@ CONTRAST_UNIT = 0.5
 BLACK, MID_TONE = 0.05, 0.4
 
 
-def recolored(colors: Tensor, residuals: Tensor) -> Tensor:
-    """RGB `colors` [..., 3] changed by `residuals` [..., SIZE], and not yet clipped."""
-    gain, offset, contrast = residuals.split([3, 3, 1], -1)
-    brightness = (colors * colors.new_tensor(LUMA)).sum(-1, keepdim=True)
+def recolored(colors: Tensor, residuals: Tensor, dim: int = -1) -> Tensor:
+    """RGB `colors` changed by `residuals`, and not yet clipped. Both have their channels along `dim`."""
+    gain, offset, contrast = residuals.split([3, 3, 1], dim)
+    red, green, blue = colors.split(1, dim)
+    brightness = LUMA[0] * red + LUMA[1] * green + LUMA[2] * blue
     tone = ((brightness + BLACK) / (MID_TONE + BLACK)).log()
     return torch.addcmul(OFFSET_UNIT * offset, colors, (gain + CONTRAST_UNIT * contrast * tone).exp())
 
