@@ -29,9 +29,7 @@ class Wheel:
     def pose(self, spin: float = 0.0, steer: float = 0.0) -> Similarity:
         """From the wheel's own frame to the car's, once it has rolled forwards and steered left by these radians."""
         if not (math.isfinite(spin) and abs(steer) <= MAX_STEER):
-            raise InputError(
-                f"wheels spin by a finite angle, and steer by at most {math.degrees(MAX_STEER):.0f}° ({MAX_STEER:.2f} radians)"
-            )
+            raise InputError("wheels spin by a finite angle, and steer by at most a quarter turn")
         return Similarity.shift(*self.centre) @ Similarity.turn("z", steer * self.steers) @ Similarity.turn("y", spin)
 
     def holds(self, points: Tensor) -> Tensor:

@@ -42,7 +42,8 @@ def resize(vehicle: Vehicle, size: Sequence[float]) -> Vehicle:
     if len(size) != len(old):
         raise InputError("a size is three numbers: length, width and height")
     for name, before, after in zip(("length", "width", "height"), old, size, strict=True):
-        if not (low := before / MOST_CHANGE) <= after <= (high := before * MOST_CHANGE):
+        low, high = before / MOST_CHANGE, before * MOST_CHANGE
+        if not low <= after <= high:
             raise InputError(f"this car's {name} can become {low:.2f} to {high:.2f} m, not {after:g}")
     length, width, height = map(float, size)
     even = replace(vehicle.with_length(length), preview=None)

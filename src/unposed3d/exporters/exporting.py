@@ -11,6 +11,7 @@ from unposed3d.exporters.cargo import Cargo, Sources, name_sources
 from unposed3d.exporters.formats import FORMATS
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike, atomic_directory, atomic_file, check_destination
+from unposed3d.splatfiles.checks import finite_splats
 
 FILE_SUFFIXES = {suffix for format in FORMATS.values() for suffix in format.suffixes}
 FILE_SUFFIXES |= {".gltf", ".splat", ".obj", ".fbx", ".xosc", ".xml", ".yaml", ".json", ".pth", ".zip"}
@@ -47,6 +48,8 @@ def export(
     def load_in_turn() -> Iterator[Cargo]:
         for name, source in sources.items():
             vehicle = source if isinstance(source, Vehicle) else Vehicle.load(source)
+            if not (len(vehicle.splats) and finite_splats(vehicle.splats).all()):
+                raise InputError(f"{name} has no splats, or some whose values are not finite")
             if target.needs_body:
                 vehicle.body_for(f"exporting {name} as {format}")
             yield Cargo(name, vehicle, shadow, spin, steer)

@@ -2,11 +2,9 @@
 
 from pathlib import Path
 
-import torch
-
 from unposed3d.geometry import Splats
 from unposed3d.runtime.files import PathLike
-from unposed3d.splatfiles.checks import opened
+from unposed3d.splatfiles.checks import finite_splats, opened
 from unposed3d.splatfiles.dotsplat import decode_dotsplat
 from unposed3d.splatfiles.ply import decode_ply
 from unposed3d.splatfiles.spz import decode_spz
@@ -27,8 +25,7 @@ def read_splats(path: PathLike) -> Splats:
         if decode is None:
             raise ValueError(f"a splat file's name ends in one of {', '.join(DECODERS)}")
         splats = decode(file)
-        columns = (splats.means, splats.wxyz, splats.scales, splats.opacities[:, None], splats.sh.flatten(1))
-        finite = torch.stack([values.sum(1) for values in columns]).isfinite().all(0)
+        finite = finite_splats(splats)
         if not finite.any():
             raise ValueError("it holds no splats")
     return splats if finite.all() else splats[finite]
