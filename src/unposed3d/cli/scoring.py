@@ -12,18 +12,22 @@ from unposed3d.runtime.errors import InputError
 def evaluate(
     data: Annotated[Path, arg(metavar="DATA")],
     /,
-    photos: tuple[int, ...] = (1, 4, 8),
+    benchmark: Annotated[str | None, arg(metavar="NAME")] = None,
+    photos: Annotated[tuple[int, ...] | None, arg(metavar="N [N ...]")] = None,
+    endings: Annotated[tuple[str, ...] | None, arg(metavar="TEXT [TEXT ...]")] = None,
     refine: bool = True,
     model: Annotated[Path | None, arg(metavar="PATH")] = None,
     out: Annotated[Path | None, arg(metavar="DIR")] = None,
     every: int = 1,
     overwrite: bool = False,
 ) -> None:
-    """Score reconstructions of posed cars on the photos that were not inputs.
+    """Score reconstructions against a data set's labels, and on the photos that were not inputs.
 
     Args:
-        data: A folder of cars, each in nerfstudio's layout with masks and a size.
-        photos: The numbers of input photos to try.
+        data: A data set in any layout of docs/datasets.md.
+        benchmark: turntable, street, wild, scans or headings. By default, the one that suits the data.
+        photos: The numbers of input photos to try. By default 1 4 8 for turntable, and 1 4 for scans.
+        endings: For wild, how the names of the cars to score end, or `all`. By default 0 5.
         refine: Skip fitting to the photos.
         model: Other weights: a file, or a training run's folder.
         out: A folder for each car's scores and for sheets of pictures.
@@ -31,10 +35,12 @@ def evaluate(
         overwrite: Replace the folder if it exists.
     """
     require_extra("train")
-    if every < 1 or not photos:
-        raise InputError("--every must be at least 1, and --photos needs a number")
+    if every < 1 or () in (photos, endings):
+        raise InputError("--every must be at least 1, and --photos and --endings need a value")
     from rich import print as show
 
     from unposed3d.evaluation import report
+    from unposed3d.evaluation.results import Job
 
-    show(report.as_table(report.evaluate(data, photos, refine, model, out, every, overwrite)))
+    job = Job(data, refine, model, every, photos=photos, endings=endings)
+    show(report.evaluate(job, benchmark, out, overwrite).table())

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from unposed3d.datasets.cars import Car, Frame
@@ -14,6 +16,7 @@ from unposed3d.photos.video import VIDEO_SUFFIXES
 
 MASK_ENDING = ".mask.png"
 CLUTTER = (".", "__MACOSX", "@eaDir")  # how the names start that operating systems leave behind
+PROBED_FOLDERS = 100  # to recognise a layout
 
 
 def visible_entries(folder: Path) -> list[Path]:
@@ -33,8 +36,17 @@ def frame_of(photo: Path) -> Frame:
     return Frame(photo, mask=mask if photo.suffix.lower() in IMAGE_SUFFIXES and mask.exists() else None)
 
 
+def subfolders(folder: Path) -> list[Path]:
+    return sorted(path for path in visible_entries(folder) if path.is_dir()) if folder.is_dir() else []
+
+
+def name_of(folder: Path) -> str:
+    """Also when it is given as `.` or `..`."""
+    return Path(os.path.abspath(folder)).name
+
+
 def read_car(folder: Path) -> Car:
-    return Car(folder.name, tuple(frame_of(path) for path in visible_entries(folder) if is_footage(path)))
+    return Car(name_of(folder), tuple(frame_of(path) for path in visible_entries(folder) if is_footage(path)))
 
 
 def read(source: Path) -> Iterator[Car]:
@@ -45,3 +57,19 @@ def read(source: Path) -> Iterator[Car]:
             yield read_car(path)
         elif is_footage(path):
             yield Car(path.stem if taken[path.stem] == 1 else path.name, (frame_of(path),))
+
+
+@dataclass(frozen=True)
+class FolderPerCar:
+    """A layout in which each car's folder has a marker. The source is one such folder, or holds many."""
+
+    is_marked: Callable[[Path], bool]
+    read_marked: Callable[[Path], Car]
+
+    def recognises(self, source: Path) -> bool:
+        return any(map(self.is_marked, [source, *subfolders(source)[:PROBED_FOLDERS]]))
+
+    def read(self, source: Path) -> Iterator[Car]:
+        """A folder that lacks the marker is read as plain photos."""
+        for folder in [source] if self.is_marked(source) else subfolders(source):
+            yield self.read_marked(folder) if self.is_marked(folder) else read_car(folder)

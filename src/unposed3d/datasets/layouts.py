@@ -8,12 +8,15 @@ from itertools import chain
 from pathlib import Path
 from typing import Literal
 
-from unposed3d.datasets import folders, kitti
+from unposed3d.datasets import cfv, colmap, folders, kitti, madcars, manifest, nerfstudio, nurec, nuscenes, realcar
 from unposed3d.datasets.cars import Car
+from unposed3d.datasets.parsing import reading
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike
 
-Layout = Literal["kitti", "folders"]
+Layout = Literal[
+    "manifest", "kitti", "nuscenes", "cfv", "mad-cars", "nerfstudio", "3drealcar", "colmap", "nurec", "folders"
+]
 
 
 @dataclass(frozen=True)
@@ -22,21 +25,33 @@ class Reader:
     read: Callable[[Path], Iterator[Car]]
 
 
+# The first that recognises a source reads it.
 READERS: dict[Layout, Reader] = {
+    "manifest": Reader(manifest.recognises, manifest.read),
     "kitti": Reader(kitti.recognises, kitti.read),
+    "nuscenes": Reader(nuscenes.recognises, nuscenes.read),
+    "cfv": Reader(cfv.recognises, cfv.read),
+    "mad-cars": Reader(madcars.recognises, madcars.read),
+    "nerfstudio": Reader(nerfstudio.LAYOUT.recognises, nerfstudio.LAYOUT.read),
+    "3drealcar": Reader(realcar.LAYOUT.recognises, realcar.LAYOUT.read),
+    "colmap": Reader(colmap.LAYOUT.recognises, colmap.LAYOUT.read),
+    "nurec": Reader(nurec.recognises, nurec.read),
     "folders": Reader(lambda source: True, folders.read),
 }
 
 
 def recognise_layout(source: PathLike) -> Layout:
-    if not Path(source).exists():
-        raise InputError(f"{source} doesn't exist")
-    return next(name for name, reader in READERS.items() if reader.recognises(Path(source)))
+    with reading(source := Path(source)):
+        if not source.exists():
+            raise InputError(f"{source} doesn't exist")
+        return next(name for name, reader in READERS.items() if reader.recognises(source))
 
 
 def read_cars(source: PathLike, layout: Layout | None = None) -> Iterator[Car]:
-    """The cars of a data set, one at a time and always in the same order. No photo is opened."""
+    """The cars of a data set, one at a time and always in the same order. No photo is decoded."""
     layout = layout or recognise_layout(source)
+    if layout not in READERS:
+        raise InputError(f"there is no layout called {layout}; choose from {', '.join(READERS)}")
     cars = (car for car in READERS[layout].read(Path(source)) if car.frames)
     if (first := next(cars, None)) is None:
         raise InputError(f"{source} holds no cars in the `{layout}` layout")

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import csv
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,7 @@ from torch import Tensor
 from unposed3d.runtime.errors import InputError, brief_reason
 
 ENCODING = "utf-8-sig"
-MALFORMED = (OSError, ValueError, TypeError, IndexError, AttributeError, OverflowError, RuntimeError, csv.Error)
+MALFORMED = (OSError, ValueError, TypeError, IndexError, AttributeError, ArithmeticError, RuntimeError, csv.Error)
 
 
 @contextmanager
@@ -44,6 +46,45 @@ def read_lines(path: Path) -> Iterator[tuple[str, str]]:
                 yield f"{path}, line {number},", line.strip()
 
 
+def read_header(path: Path) -> tuple[list[str], str]:
+    """A CSV table's column names, and its separator: spreadsheets in much of the world use semicolons."""
+    _, line = next(read_lines(path), ("", ""))
+    separator = max(",;\t", key=line.count)
+    with reading(path):
+        return [name.strip().lower() for name in next(csv.reader([line], delimiter=separator))], separator
+
+
+def has_columns(path: Path, *names: str) -> bool:
+    """For recognising a layout, so a file that isn't a table merely has none."""
+    try:
+        return set(names) <= set(read_header(path)[0])
+    except InputError:
+        return False
+
+
+def read_table(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
+    """Each CSV row that isn't blank, as its filled cells, after the words that say where it is."""
+    names, separator = read_header(path)
+    with reading(path), path.open(encoding=ENCODING, newline="") as file:
+        rows = csv.reader(file, delimiter=separator)
+        for row in islice((row for row in rows if "".join(row).strip()), 1, None):
+            where = f"{path}, line {rows.line_num},"
+            if "".join(row[len(names) :]).strip():
+                raise InputError(f"{where} has more cells than the header")
+            yield where, {name: cell.strip() for name, cell in zip(names, row, strict=False) if cell.strip()}
+
+
+def grouped(rows: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, list[Any]]]:
+    """JSON values gathered by key, in order of first appearance. They wait on disk, however many there are."""
+    with closing(sqlite3.connect("", check_same_thread=False)) as store:  # a temporary file
+        store.execute("create table rows (key, value)")
+        store.executemany("insert into rows values (?, ?)", ([*map(json.dumps, row)] for row in rows))
+        store.execute("create index by_key on rows (key)")
+        for (key,) in store.execute("select key from rows group by key order by min(rowid)"):
+            values = store.execute("select value from rows where key = ? order by rowid", (key,))
+            yield json.loads(key), [json.loads(value) for (value,) in values]
+
+
 def numbers(values: Any, name: str, *shape: int) -> Tensor:
     """Finite numbers of `shape`, given nested or as one list, row by row."""
     problem = f"{name} must be {'×'.join(map(str, shape))} finite numbers"
@@ -55,3 +96,10 @@ def numbers(values: Any, name: str, *shape: int) -> Tensor:
     if tensor.shape != shape or not tensor.float().isfinite().all():
         raise ValueError(problem)
     return tensor.float()
+
+
+def relative_path(folder: Path, text: str) -> Path:
+    """A path that a file in `folder` names, also if it was written on Windows."""
+    if not isinstance(text, str) or not text or "\0" in text:
+        raise ValueError(f"{text!r} is not a file's path")
+    return folder / text.replace("\\", "/")

@@ -1,1 +1,1 @@
-"""Scoring reconstructions on posed cars. docs/quality.md gives the protocol."""
+"""The benchmarks, one file each. docs/evaluation.md gives their protocols."""

@@ -3,45 +3,74 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 
-import torch
+from torch import Tensor
 
+from unposed3d.asset import Vehicle
+from unposed3d.asset.viewing import all_round
 from unposed3d.datasets import PosedFrame
-from unposed3d.geometry import Splats
-from unposed3d.geometry.views import window_on_car
+from unposed3d.evaluation.results import Scores, means
+from unposed3d.geometry import Cameras, Splats
+from unposed3d.geometry.views import View, window_on_car
 from unposed3d.losses import Lpips, psnr, ssim
-from unposed3d.render import render
+from unposed3d.render import Rendering, render
 from unposed3d.runtime.precision import autocast
 
 WINDOW_PIXELS = 256
 WINDOW_MARGIN = 0.05  # on each side: the window is 1.1 times the longer side of the true mask's box
 FULL_DETAIL = 4096  # a car's height in pixels that no photo is shrunk to
+SHEET_TILE = (280, 176)
+APPEARANCE_FIGURES = {
+    "psnr": ("PSNR", ".2f"),
+    "ssim": ("SSIM", ".3f"),
+    "lpips": ("LPIPS", ".3f"),
+    "iou": ("IoU", ".3f"),
+}
+
+
+class Target:
+    """The square window on a car that assets are scored in. What depends on the photo alone is computed once."""
+
+    def __init__(self, view: View, lpips: Lpips) -> None:
+        self.view = view.reframed(window_on_car(view, WINDOW_PIXELS, WINDOW_PIXELS, WINDOW_MARGIN))
+        self.lpips = lpips
+
+    @cached_property
+    def _features(self) -> list[Tensor]:
+        with autocast():
+            return self.lpips.features(self.view.on_white()[None])
+
+    def score(self, splats: Splats, camera: Cameras | None = None) -> Scores:
+        """With the window's own camera, unless one was fitted to it."""
+        drawn = self._draw(splats, camera)
+        color, truth = drawn.color.clamp(0, 1)[None], self.view.on_white()[None]
+        with autocast():
+            lpips = self.lpips.distance(self.lpips.features(color), self._features)
+        covered, car = drawn.alpha > 0.5, self.view.mask > 0.5
+        scores = psnr(color, truth), ssim(color, truth), lpips, (covered & car).sum() / (covered | car).sum()
+        return dict(zip(APPEARANCE_FIGURES, map(float, scores), strict=True))
+
+    def pair(self, splats: Splats, camera: Cameras | None = None) -> tuple[Tensor, Tensor]:
+        """The two images that `score` compares."""
+        return self.view.on_white(), self._draw(splats, camera).color
+
+    def _draw(self, splats: Splats, camera: Cameras | None) -> Rendering:
+        return render(splats, self.view.camera if camera is None else camera, background=1.0)
 
 
 class Judge:
-    """Scores assets against one car's photos. What depends on the photos alone is computed once."""
+    """Scores assets against one car's posed photos."""
 
     def __init__(self, frames: Sequence[PosedFrame], lpips: Lpips) -> None:
-        views = (frame.load(FULL_DETAIL) for frame in frames)
-        self.targets = [
-            view.reframed(window_on_car(view, WINDOW_PIXELS, WINDOW_PIXELS, WINDOW_MARGIN)) for view in views
-        ]
-        self.lpips = lpips
-        self.features: dict[int, list[torch.Tensor]] = {}
+        self.targets = [Target(frame.load(FULL_DETAIL), lpips) for frame in frames]
 
-    def score(self, splats: Splats, frames: Sequence[int]) -> dict[str, float]:
+    def score(self, splats: Splats, frames: Sequence[int]) -> Scores:
         """Means over the numbered frames."""
-        scores = torch.stack([self._score_frame(splats, frame) for frame in frames]).mean(0)
-        return dict(zip(("psnr", "ssim", "lpips", "iou"), scores.tolist(), strict=True))
+        return means(self.targets[frame].score(splats) for frame in frames)
 
-    def _score_frame(self, splats: Splats, frame: int) -> torch.Tensor:
-        target = self.targets[frame]
-        drawn = render(splats, target.camera, background=1.0)
-        color, truth = drawn.color.clamp(0, 1)[None], target.on_white()[None]
-        with autocast():
-            if frame not in self.features:
-                self.features[frame] = self.lpips.features(truth)
-            lpips = self.lpips.distance(self.lpips.features(color), self.features[frame])
-        covered, car = drawn.alpha > 0.5, target.mask > 0.5
-        iou = (covered & car).sum() / (covered | car).sum()
-        return torch.cat([psnr(color, truth), ssim(color, truth), lpips, iou[None]])
+
+def beside_its_photo(photo: View, vehicle: Vehicle) -> list[Tensor]:
+    """A sheet's row: the photo, and the asset from six sides."""
+    window = window_on_car(photo, *SHEET_TILE, margin=WINDOW_MARGIN)
+    return [photo.reframed(window, outside=1.0).image, *all_round(vehicle, *SHEET_TILE)]

@@ -1,83 +1,69 @@
-"""Runs the benchmark and presents it: a table, a JSON file and sheets of cars."""
+"""Chooses a benchmark, runs it and saves its results."""
 
 from __future__ import annotations
 
-import json
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
-from rich.progress import track
-from rich.table import Table
 
-from unposed3d.asset import Vehicle
-from unposed3d.asset.viewing import all_round, to_image
-from unposed3d.datasets import PosedFrame, read_posed_cars
-from unposed3d.evaluation.turntable import Trial, run_trials, summarize
-from unposed3d.geometry.views import window_on_car
-from unposed3d.runtime.files import PathLike, atomic_directory, check_destination
-
-FORMAT_VERSION = 1
-SHEET_TILE, SHEET_CARS = (280, 176), 32
-ROWS = {
-    "psnr": ("PSNR", ".2f"), "ssim": ("SSIM", ".3f"), "lpips": ("LPIPS", ".3f"), "iou": ("IoU", ".3f"),
-    "length": ("Length error", ".1%"), "width": ("Width error", ".1%"), "height": ("Height error", ".1%"),
-    "zoomed_length": ("Length error, cropped and zoomed", ".1%"), "azimuth": ("Median azimuth error, °", ".2f"),
-    "chamfer": ("Chamfer distance to a fit, m", ".3f"), "f_score": ("F-score at 5 cm against a fit", ".3f"),
-    "cars": ("Cars", "d"), "refused": ("Refused, and not scored", "d"),
-}  # fmt: skip
-
-Summaries = dict[int, dict[str, float]]  # by the number of input photos
+from unposed3d.datasets import Layout, read_cars, recognise_layout
+from unposed3d.evaluation import headings, scans, street, turntable, wild
+from unposed3d.evaluation.results import Job, Results
+from unposed3d.runtime.errors import InputError
+from unposed3d.runtime.files import atomic_directory, check_destination
 
 
-def _sheet_row(frame: PosedFrame, vehicle: Vehicle) -> torch.Tensor:
-    view = frame.load()
-    photo = view.reframed(window_on_car(view, *SHEET_TILE, margin=0.05), outside=1.0).image
-    return torch.cat([photo, *all_round(vehicle, *SHEET_TILE)], -1)
+@dataclass(frozen=True)
+class Benchmark:
+    run: Callable[[Job], Results]
+    options: tuple[str, ...] = ()  # those of OPTIONAL that it reads
 
 
-def evaluate(
-    data: Path,
-    photo_counts: Sequence[int] = (1, 4, 8),
-    refine: bool = True,
-    model: PathLike | None = None,
-    out: Path | None = None,
-    every: int = 1,
-    overwrite: bool = False,
-) -> Summaries:
-    """Score every `every`th car under `data`. `out` gets each car's scores and a sheet of the first cars."""
+OPTIONAL = ("photos", "endings")
+BENCHMARKS = {
+    "turntable": Benchmark(turntable.run, ("photos",)),
+    "street": Benchmark(street.run),
+    "wild": Benchmark(wild.run, ("endings",)),
+    "scans": Benchmark(scans.run, ("photos",)),
+    "headings": Benchmark(headings.run),
+}
+BY_LAYOUT: dict[Layout, str] = {
+    "kitti": "street",
+    "nuscenes": "street",
+    "nurec": "street",
+    "cfv": "headings",
+}
+
+
+def usual_benchmark(data: Path) -> str:
+    """The one that the layout is for, or else the one that the first car has the labels for."""
+    layout = recognise_layout(data)
+    if layout in BY_LAYOUT:
+        return BY_LAYOUT[layout]
+    car = next(read_cars(data, layout))
+    frame = car.frames[0]
+    if car.scan:
+        return "scans"
+    if frame.pose is None or car.size is None:
+        return "wild"
+    return "street" if frame.box and not frame.mask else "turntable"
+
+
+def evaluate(job: Job, benchmark: str | None = None, out: Path | None = None, overwrite: bool = False) -> Results:
+    """`out` gets the scores of every trial, and sheets of pictures."""
     if out:
-        check_destination(out, overwrite, inputs=[data])
-    cars, counts = read_posed_cars(data)[::every], sorted(set(photo_counts))
-    trials: defaultdict[int, list[Trial]] = defaultdict(list)
-    sheets: defaultdict[int, list[torch.Tensor]] = defaultdict(list)
-    for trial in track(run_trials(cars, counts, refine, model), "Evaluating", total=len(cars) * len(counts)):
-        count = len(trial.inputs)
-        if out and trial.vehicle and len(sheets[count]) < SHEET_CARS:
-            sheets[count].append(_sheet_row(trial.car.frames[trial.inputs[0]], trial.vehicle))
-        trials[count].append(replace(trial, vehicle=None))
-    summaries = {count: summarize(group) for count, group in trials.items()}
+        check_destination(out, overwrite, inputs=[job.data, *filter(None, [job.model])])
+    name = benchmark or usual_benchmark(job.data)
+    if name not in BENCHMARKS:
+        raise InputError(f"there is no benchmark called {name}; choose from {', '.join(BENCHMARKS)}")
+    for option in OPTIONAL:
+        if getattr(job, option) is not None and option not in BENCHMARKS[name].options:
+            raise InputError(f"the {name} benchmark has no use for --{option}")
+    with torch.no_grad():
+        results = BENCHMARKS[name].run(replace(job, pictures=out is not None))
     if out:
-        each = [
-            {"car": trial.car.name, "inputs": trial.inputs, "refusal": trial.refusal, **trial.scores}
-            for group in trials.values()
-            for trial in group
-        ]
         with atomic_directory(out, overwrite) as draft:
-            record = {"format_version": FORMAT_VERSION, "refine": refine, "summary": summaries, "trials": each}
-            (draft / "scores.json").write_text(json.dumps(record, indent=1) + "\n")
-            for count, rows in sheets.items():
-                to_image(torch.cat(rows, -2)).save(draft / f"sheet-{count}.png")
-    return summaries
-
-
-def as_table(summaries: Summaries) -> Table:
-    table = Table("Photos", *map(str, summaries))
-    for key, (label, style) in ROWS.items():
-        if any(key in summary for summary in summaries.values()):
-            table.add_row(
-                label, *(format(summary[key], style) if key in summary else "" for summary in summaries.values())
-            )
-    return table
+            results.write(draft, benchmark=name, refine=job.refine)
+    return results

@@ -1,6 +1,8 @@
-"""How close an asset's surface lies to a fit of all of its car's posed views."""
+"""How close an asset's size and surface are to its car's."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 import torch
 from scipy.spatial import KDTree
@@ -8,9 +10,11 @@ from torch import Tensor
 
 from unposed3d.asset import Vehicle
 from unposed3d.body import Shape, Surface, grid
+from unposed3d.evaluation.results import Scores
 
 F_SCORE_METRES = 0.05
 SAMPLES = 30_000
+SIZE_FIGURES = {side: (f"{side.capitalize()} error", ".1%") for side in ("length", "width", "height")}
 
 
 def surface_points(shape: Shape) -> Tensor:
@@ -22,12 +26,26 @@ def surface_points(shape: Shape) -> Tensor:
     return grid.both_sides(surface.points.flatten(0, 1)[chosen]).flatten(0, 1)
 
 
-def compare_surfaces(vehicle: Vehicle, reference: Shape) -> dict[str, float]:
-    ours = surface_points(vehicle.body.shape) if vehicle.body else vehicle.splats.means
-    theirs = surface_points(reference)
+def asset_points(vehicle: Vehicle) -> Tensor:
+    return surface_points(vehicle.body.shape) if vehicle.body else vehicle.splats.means
+
+
+def compare_surfaces(vehicle: Vehicle, reference: Shape) -> Scores:
+    return compare_points(asset_points(vehicle), surface_points(reference))
+
+
+def compare_points(ours: Tensor, theirs: Tensor) -> Scores:
     distances = [KDTree(to.numpy()).query(start.numpy())[0] for start, to in ((ours, theirs), (theirs, ours))]
     precision, recall = (float((distance < F_SCORE_METRES).mean()) for distance in distances)
     return {
         "chamfer": float(distances[0].mean() + distances[1].mean()) / 2,
         "f_score": 2 * precision * recall / max(precision + recall, 1e-9),
     }
+
+
+def size_errors(estimate: Sequence[float], size: Tensor) -> Scores:
+    return dict(zip(SIZE_FIGURES, (torch.tensor(estimate) / size - 1).abs().tolist(), strict=True))
+
+
+def size_of(vehicle: Vehicle) -> tuple[float, float, float]:
+    return vehicle.length, vehicle.width, vehicle.height

@@ -4,37 +4,50 @@ from __future__ import annotations
 
 import random
 import statistics
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from rich.progress import track
 
 from unposed3d.asset import Vehicle
 from unposed3d.asset.viewing import to_image
-from unposed3d.datasets import PosedCar, PosedFrame
-from unposed3d.evaluation.appearance import Judge
-from unposed3d.evaluation.surfaces import compare_surfaces
+from unposed3d.datasets import PosedCar, PosedFrame, read_posed_cars
+from unposed3d.evaluation.appearance import APPEARANCE_FIGURES, Judge, beside_its_photo
+from unposed3d.evaluation.results import REFUSALS, Job, Results, Scores, means
+from unposed3d.evaluation.surfaces import SIZE_FIGURES, compare_surfaces, size_errors, size_of
 from unposed3d.fitting.survey import survey
 from unposed3d.geometry.cameras import azimuth_error
 from unposed3d.geometry.images import mask_box
 from unposed3d.losses import Lpips
 from unposed3d.photos import load_photo
 from unposed3d.reconstruction import reconstruct
-from unposed3d.runtime.errors import InputError, NoVehicleError
-from unposed3d.runtime.files import PathLike
+from unposed3d.runtime.errors import InputError
+
+PHOTO_COUNTS = (1, 4, 8)
+FIGURES = {
+    **APPEARANCE_FIGURES,
+    **SIZE_FIGURES,
+    "zoomed_length": ("Length error, cropped and zoomed", ".1%"),
+    "zoomed_refused": ("Refused once cropped and zoomed", ".0%"),
+    "azimuth": ("Median azimuth error, °", ".2f"),
+    "chamfer": ("Chamfer distance to a fit, m", ".3f"),
+    "f_score": ("F-score at 5 cm against a fit", ".3f"),
+    "cars": ("Cars", "d"),
+    "refused": ("Refused, and not scored", "d"),
+}
 
 
 @dataclass(frozen=True)
 class Trial:
-    """One car, reconstructed from `photos` photos. A refused one has no vehicle, and says why."""
+    """One car, reconstructed from the numbered photos. A refused one has no scores, and says why."""
 
-    car: PosedCar
+    car: str
     inputs: list[int]
-    vehicle: Vehicle | None
-    scores: dict[str, float]
-    azimuth_errors: list[float]
+    scores: Scores = field(default_factory=dict)
+    azimuth_errors: list[float] = field(default_factory=list)
     refusal: str = ""
 
 
@@ -57,44 +70,64 @@ def _cropped_and_zoomed(frame: PosedFrame, seed: int) -> NDArray[np.uint8]:
     return np.asarray(cut.resize((round(cut.width * zoom), round(cut.height * zoom))))
 
 
-def _size_errors(vehicle: Vehicle, car: PosedCar) -> dict[str, float]:
-    errors = (torch.tensor([vehicle.length, vehicle.width, vehicle.height]) / car.size - 1).abs()
-    return dict(zip(("length", "width", "height"), errors.tolist(), strict=True))
+def _against_a_fit(vehicle: Vehicle, car: PosedCar) -> Scores:
+    return compare_surfaces(vehicle, survey([frame.load() for frame in car.frames], car.size))
 
 
-@torch.no_grad()
-def run_trials(
-    cars: Sequence[PosedCar], photo_counts: Sequence[int], refine: bool = True, model: PathLike | None = None
-) -> Iterator[Trial]:
+def _zoomed_length(job: Job, frame: PosedFrame, car: PosedCar, rank: int) -> Scores:
+    try:
+        zoomed = reconstruct([_cropped_and_zoomed(frame, rank)], refine=job.refine, model=job.model)
+    except REFUSALS:
+        return {"zoomed_refused": 1.0}
+    return {"zoomed_length": size_errors(size_of(zoomed), car.size)["length"], "zoomed_refused": 0.0}
+
+
+def score_cars(
+    job: Job,
+    cars: Sequence[PosedCar],
+    counts: Sequence[int],
+    compare_shape: Callable[[Vehicle, PosedCar], Scores] = _against_a_fit,
+) -> Results:
+    counts = sorted(set(counts))
     for car in cars:
-        if not 0 < min(photo_counts) <= max(photo_counts) < len(car.frames):
+        if not 0 < counts[0] <= counts[-1] < len(car.frames):
             raise InputError(f"{car.name} has {len(car.frames)} photos: use from 1 to {len(car.frames) - 1} as inputs")
-    lpips = Lpips()
-    for rank, car in enumerate(cars):
+    lpips, sheets = Lpips(), {str(count): job.sheet() for count in counts}
+    trials: dict[str, list[Trial]] = {column: [] for column in sheets}
+    for rank, car in enumerate(track(cars, "Evaluating")):
         judge = Judge(car.frames, lpips)
-        for count in photo_counts:
+        for count, group, sheet in zip(counts, trials.values(), sheets.values(), strict=True):
             inputs = input_frames(count, rank, len(car.frames))
             frames = [car.frames[index] for index in inputs]
             try:
-                vehicle = reconstruct([frame.photo for frame in frames], refine=refine, model=model)
-                zoomed = count == 1 and reconstruct([_cropped_and_zoomed(frames[0], rank)], refine=refine, model=model)
-            except (InputError, NoVehicleError) as error:
-                yield Trial(car, inputs, None, {}, [], str(error))
+                vehicle = reconstruct([frame.photo for frame in frames], refine=job.refine, model=job.model)
+            except REFUSALS as error:
+                group.append(Trial(car.name, inputs, refusal=str(error)))
                 continue
             targets = [index for index in range(len(car.frames)) if index not in inputs]
-            scores = judge.score(vehicle.with_length(float(car.size[0])).splats, targets) | _size_errors(vehicle, car)
-            if zoomed:
-                scores["zoomed_length"] = _size_errors(zoomed, car)["length"]
-                scores |= compare_surfaces(vehicle, survey([frame.load() for frame in car.frames], car.size))
+            scores = judge.score(vehicle.with_length(float(car.size[0])).splats, targets)
+            scores |= size_errors(size_of(vehicle), car.size)
+            if count == 1:
+                scores |= _zoomed_length(job, frames[0], car, rank) | compare_shape(vehicle, car)
             pairs = zip(vehicle.cameras, frames, strict=True)
-            yield Trial(car, inputs, vehicle, scores, [float(azimuth_error(a.camera, b.camera)) for a, b in pairs])
+            group.append(Trial(car.name, inputs, scores, [float(azimuth_error(a.camera, b.camera)) for a, b in pairs]))
+            if sheet.has_room:
+                sheet.add(*beside_its_photo(frames[0].load(), vehicle))
+    records = [
+        {"car": trial.car, "inputs": trial.inputs, "refusal": trial.refusal, **trial.scores}
+        for group in trials.values()
+        for trial in group
+    ]
+    return Results("Photos", FIGURES, {column: summarize(group) for column, group in trials.items()}, records, sheets)
 
 
-def summarize(trials: Sequence[Trial]) -> dict[str, float]:
+def summarize(trials: Sequence[Trial]) -> Scores:
     """Means over the cars, the median azimuth error over their photos, and how many were refused."""
-    scored = [trial for trial in trials if not trial.refusal]
-    summary: dict[str, float] = {"cars": len(trials), "refused": len(trials) - len(scored)}
-    if scored:
-        summary |= {name: statistics.fmean(trial.scores[name] for trial in scored) for name in scored[0].scores}
-        summary["azimuth"] = statistics.median(error for trial in scored for error in trial.azimuth_errors)
-    return summary
+    summary = {"cars": len(trials), "refused": sum(bool(trial.refusal) for trial in trials)}
+    errors = [error for trial in trials for error in trial.azimuth_errors]
+    azimuth = {"azimuth": statistics.median(errors)} if errors else {}
+    return {**summary, **means(trial.scores for trial in trials), **azimuth}
+
+
+def run(job: Job) -> Results:
+    return score_cars(job, read_posed_cars(job.data)[:: job.every], job.photos or PHOTO_COUNTS)

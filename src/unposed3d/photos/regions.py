@@ -1,16 +1,20 @@
 """Boxes and masks: checking the ones users give, and converting between them."""
 
 import math
+import os
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from unposed3d.geometry.images import mask_box
 from unposed3d.photos.images import ImageSource, file_name, open_image
 from unposed3d.photos.photo import Photo
-from unposed3d.runtime.errors import InputError
+from unposed3d.runtime.errors import InputError, brief_reason
+from unposed3d.runtime.files import PathLike
 
 Box = tuple[int, int, int, int]  # x0, y0, x1, y1; x1 and y1 are past the last pixel
 
@@ -51,6 +55,8 @@ def checked_box(box: Sequence[float], photo: Photo) -> Box:
 def load_mask(source: ImageSource, photo: Photo) -> Tensor:
     """A bool mask [H, W] for `photo`: the opaque part of a cut-out, else the bright part of the image."""
     label = f"the mask {file_name(source)}".rstrip() + f" for {photo.name}"
+    if isinstance(source, str | os.PathLike) and file_name(source).lower().endswith(".npy"):
+        source = _read_npy(source, label)
     if isinstance(source, np.ndarray) and source.dtype == np.uint16 and source.size:
         source = source > source.max() / 2  # so that labels of 0 and 1 survive the cut to 8 bits
     image = open_image(source, label)
@@ -62,6 +68,13 @@ def load_mask(source: ImageSource, photo: Photo) -> Tensor:
     if not is_large_enough(mask):
         raise InputError(f"{label} is empty, or under {MIN_SIDE} pixels across")
     return mask
+
+
+def _read_npy(path: PathLike, label: str) -> NDArray[Any]:
+    try:
+        return np.lib.format.open_memmap(path, mode="r").squeeze()  # which refuses pickled objects
+    except Exception as error:  # the header's parser reports damage with many types
+        raise InputError(f"can't read {label}: {brief_reason(error)}") from error
 
 
 def _shorter_side(box: Box) -> int:

@@ -1,0 +1,93 @@
+"""COLMAP's layout: one folder per car, each with `images` and a sparse model, binary or text."""
+
+from __future__ import annotations
+
+import struct
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unposed3d.datasets.calibration import checked_pose, lens_distortion, matched_to_photo, pinhole
+from unposed3d.datasets.cars import Car, Frame, Scan
+from unposed3d.datasets.folders import FolderPerCar, frame_of, name_of
+from unposed3d.datasets.parsing import ENCODING, numbers, read_json, reading, relative_path
+from unposed3d.geometry.lens import Distortion
+from unposed3d.photos.gather import _natural_order
+from unposed3d.runtime.errors import ModelError
+
+MODEL_FOLDERS = ("sparse/0", "sparse", "colmap/sparse/0", ".")
+PINHOLE_TERMS = ("f", "fx", "fy", "cx", "cy")
+PERSPECTIVE_MODELS = ("SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV", "FULL_OPENCV")
+NO_POINTS = {".bin": struct.pack("<Q", 0), ".txt": b""}
+
+
+def _cameras_file(folder: Path) -> Path | None:
+    files = (folder / place / f"cameras{suffix}" for place in MODEL_FOLDERS for suffix in NO_POINTS)
+    return next((file for file in files if file.is_file() and file.with_stem("images").is_file()), None)
+
+
+def _read_model(cameras: Path) -> Any:
+    """Without the points: we need none, and 3DRealCar's no longer match its images, which COLMAP refuses."""
+    try:
+        import pycolmap  # only after Pillow: if it loads zlib first, writing a PNG crashes
+    except ImportError as error:
+        raise ModelError("COLMAP models need the `colmap` extra: in a checkout, pip install '.[colmap]'") from error
+    with tempfile.TemporaryDirectory() as scratch:
+        for file in (cameras.with_stem(name) for name in ("cameras", "images", "rigs", "frames")):
+            if file.exists() and file.suffix == ".txt":
+                Path(scratch, file.name).write_text(file.read_text(ENCODING), "utf-8")
+            elif file.exists():
+                Path(scratch, file.name).symlink_to(file.resolve())
+        Path(scratch, f"points3D{cameras.suffix}").write_bytes(NO_POINTS[cameras.suffix])
+        return pycolmap.Reconstruction(scratch)
+
+
+def _distortion(camera: Any) -> Distortion | None:
+    model = camera.model.name
+    if model not in PERSPECTIVE_MODELS and "FISHEYE" not in model:
+        raise ValueError(f"its camera model, {model}, isn't supported; undistort the photos first")
+    terms = zip(camera.params_info.split(", "), camera.params.tolist(), strict=True)
+    bending = {"k1" if name == "k" else name: value for name, value in terms if name not in PINHOLE_TERMS}
+    return lens_distortion("FISHEYE" in model, bending)
+
+
+def _read_frame(folder: Path, image: Any) -> Frame:
+    camera, name = image.camera, relative_path(Path(), image.name)
+    photo = folder / name if (folder / name).exists() else folder / "images" / name
+    masks = (folder / "masks" / f"{name}.png", folder / "masks/sam" / name.with_suffix(".npy"))
+    frame = Frame(
+        photo,
+        mask=next((mask for mask in masks if mask.exists()), frame_of(photo).mask),
+        intrinsics=pinhole(
+            camera.focal_length_x, camera.focal_length_y, camera.principal_point_x, camera.principal_point_y
+        ),
+        distortion=_distortion(camera),
+        scan_pose=checked_pose(np.vstack([image.cam_from_world().matrix(), [0, 0, 0, 1]])),
+    )
+    return matched_to_photo(frame, (camera.width, camera.height))
+
+
+def _read_scan(model: Path) -> Scan | None:
+    path = model / "meta.json"
+    if not path.exists():
+        return None
+    with reading(path):
+        box = numbers(read_json(path)["bbox"], "bbox", 2, 3)
+        if (box[0] >= box[1]).any():
+            raise ValueError("bbox must be the least x, y and z, and then the greatest")
+    return Scan(box, model / "points3D.ply")
+
+
+def read_car(folder: Path) -> Car:
+    with reading(f"the COLMAP model in {folder}"):
+        if (cameras := _cameras_file(folder)) is None:
+            raise ValueError("it has no cameras and images files")
+        model = _read_model(cameras)
+        frames = [_read_frame(folder, image) for image in model.images.values() if image.has_pose]
+    frames.sort(key=lambda frame: (frame.photo.parent, _natural_order(frame.photo)))
+    return Car(name_of(folder), tuple(frames), scan=_read_scan(cameras.parent))
+
+
+LAYOUT = FolderPerCar(lambda folder: _cameras_file(folder) is not None, read_car)

@@ -1,0 +1,49 @@
+"""MAD-Cars: a table of addresses, and the photos fetched from them as `<car_id>/<view_id>.jpg`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from unposed3d.datasets import folders
+from unposed3d.datasets.cars import Car
+from unposed3d.datasets.parsing import grouped, has_columns, read_table, reading, relative_path
+
+COLUMNS = ("car_id", "view_id")
+TABLE_FOLDERS = (".", "meta", "data", "default/train")
+
+
+def _is_table(path: Path) -> bool:
+    return path.suffix.lower() == ".csv" and has_columns(path, *COLUMNS)
+
+
+def _photo_folder(root: Path) -> Path:
+    return root / "images" if (root / "images").is_dir() else root
+
+
+def recognises(source: Path) -> bool:
+    if source.is_file():
+        return _is_table(source)
+    places = [source / place for place in TABLE_FOLDERS]
+    if any(_is_table(table) for place in places for table in place.glob("*.csv")):
+        return True
+    has_parquet = any(any(place.glob("*.parquet")) for place in places)
+    return has_parquet and any(folder.name.isdecimal() for folder in folders.subfolders(_photo_folder(source)))
+
+
+def _listed(table: Path) -> Iterator[tuple[str, str]]:
+    for where, row in read_table(table):
+        with reading(where):
+            car, view = row["car_id"], row["view_id"]
+            relative_path(table, car + view)
+        yield car, view
+
+
+def read(source: Path) -> Iterator[Car]:
+    """A folder gives the photos that were fetched, and a CSV table exactly those that it lists."""
+    if source.is_dir():
+        yield from map(folders.read_car, folders.subfolders(_photo_folder(source)))
+        return
+    photos = _photo_folder(source.parent.parent if source.parent.name == "meta" else source.parent)
+    for car, views in grouped(_listed(source)):
+        yield Car(car, tuple(folders.frame_of(photos / car / f"{view}.jpg") for view in views))
