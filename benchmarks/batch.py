@@ -15,8 +15,8 @@ from pathlib import Path
 
 
 def run_batch(cars: list[Path], scratch: Path, views: int) -> None:
-    source, library = scratch / f"source-{len(cars)}", scratch / f"library-{len(cars)}"
-    source.mkdir()
+    source, library = scratch / "source", scratch / "library"
+    source.mkdir(parents=True)
     for car in cars:
         (source / car.name).symlink_to(car.resolve())
     start = time.perf_counter()
@@ -51,6 +51,6 @@ if __name__ == "__main__":
     every_car = sorted(path for path in arguments.folder.iterdir() if path.is_dir())
     few_cars = [every_car[number * len(every_car) // arguments.few] for number in range(arguments.few)]
     with tempfile.TemporaryDirectory() as directory:
-        run_batch(few_cars, Path(directory), arguments.views)
-        run_batch(every_car, Path(directory), arguments.views)
+        run_batch(few_cars, Path(directory, "few"), arguments.views)
+        run_batch(every_car, Path(directory, "all"), arguments.views)
         run_single_calls(few_cars, Path(directory), arguments.views)

@@ -143,10 +143,10 @@ def test_only_a_few_cars_are_in_memory_at_once(calls):
 
 
 def test_a_tracked_car_is_built_from_its_best_views_at_its_labelled_size(calls, shared_data):
-    report = build_library(shared_data / "kitti" / "tracking", "cars", views=3)
+    report = build_library(shared_data / "kitti" / "tracking", "cars", views=2)
     assert len(report.built) == report.total > 5
     assert all(folder.name.startswith("tracking-0001-") for folder in asset_folders("cars"))
-    assert max(len(call["photos"]) for call in calls) == 3
+    assert max(len(call["photos"]) for call in calls) == 2
     for call in calls:
         assert len(call["boxes"]) == len(call["intrinsics"]) == len(call["photos"])
         assert 2.5 < call["size"][0] < 6
@@ -209,6 +209,21 @@ def test_a_scheduler_that_does_not_answer_is_named():
         with pytest.raises(InputError, match=f"can't reach a Dask scheduler at {address}"):
             build_library("source", "cars", scheduler=address)
     assert not Path("cars").exists()
+
+
+def test_a_scheduler_that_is_lost_ends_the_batch_with_its_cars_kept():
+    distributed = pytest.importorskip("distributed")
+    write_source(**dict.fromkeys("abcdef", b"1"))
+    options = {"n_workers": 1, "processes": False, "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.dask.config.set({"distributed.comm.timeouts.connect": "2s"}),
+        distributed.LocalCluster(host="127.0.0.1", **options) as cluster,
+        pytest.raises(InputError, match="lost the Dask scheduler"),
+    ):
+        build_library(
+            "source", "cars", scheduler=cluster.scheduler_address, on_progress=lambda now: now.built and cluster.close()
+        )
+    assert 1 <= len(build_library("source", "cars").kept) < 6
 
 
 def test_the_index_may_be_edited_by_hand():

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -26,6 +27,16 @@ def test_small_and_hidden_views_are_left_out_unless_there_is_no_other():
     poor = [seen(0, side=30), seen(90, visible=0.4)]
     assert names(best_views([*poor, seen(200)], 8)) == ["200"]
     assert names(best_views(poor, 8)) == ["0", "90"]
+
+
+def test_a_car_that_is_mostly_outside_the_photo_is_left_out_whatever_its_label_says():
+    def boxed(azimuth, box):
+        camera = camera_at(azimuth)
+        return Frame(Path(f"{azimuth}.jpg"), box, intrinsics=camera.intrinsics, pose=camera.world_to_camera)
+
+    frames = [boxed(90, (75, 100, 565, 265)), boxed(270, (75, 100, 250, 265))]
+    assert names(best_views(frames, 8)) == ["90", "270"]
+    assert names(best_views(frames, 8, torch.tensor([4.5, 1.8, 1.5]))) == ["90"]
 
 
 def test_few_views_are_far_apart():

@@ -97,7 +97,7 @@ def test_a_library_is_reviewed_from_its_least_confident_car(page, tmp_path):
         press("Flip")
         page.get_by_text("unreviewed, flipped").wait_for()
         assert Vehicle.load(tmp_path / "c").cameras[0].camera.position[0] < 0
-        page.keyboard.press("a")
+        page.keyboard.press("y")
         page.get_by_role("alert").get_by_text("vehicle.ply").wait_for()
         press("Reject")
         page.get_by_role("heading", name="sure").wait_for()

@@ -100,7 +100,7 @@ def _with_best_views(car: Car, views: int) -> Car:
     """With absolute paths too, since a worker has its own current directory."""
     frames = (
         replace(frame, photo=frame.photo.absolute(), mask=frame.mask and frame.mask.absolute())
-        for frame in best_views(car.frames, views)
+        for frame in best_views(car.frames, views, car.size)
     )
     return replace(car, frames=tuple(frames))
 

@@ -73,7 +73,7 @@ def build(car: Car, settings: Settings, on_found: Callable[[int], None] = lambda
     witness = _Witness(on_found=on_found)
     with _ONE_AT_A_TIME:
         if load_model(settings.model).sha256 != settings.sha256:
-            raise ModelError("a worker has other weights than this machine; install the same unposed3d everywhere")
+            raise ModelError("the weights have changed since the start, or a worker has other ones than this machine")
         vehicle = reconstruct(
             [frame.photo for frame in car.frames],
             boxes=known("box"),

@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 from unposed3d.asset import Vehicle
 from unposed3d.asset.collection import FORMAT_VERSION, Entry, Status, assets_inside, read_index, write_index
 from unposed3d.asset.vehicle import RECORD_FILE
-from unposed3d.body.parts import Part
+from unposed3d.editing.paint import paint_color
 from unposed3d.library.building import Built
 from unposed3d.library.flipping import flipped
 from unposed3d.runtime.errors import InputError, brief_reason
@@ -158,7 +158,4 @@ def _bare_entry(path: Path) -> Entry:
 
 
 def _paint(vehicle: Vehicle) -> str:
-    colors = vehicle.splats.colors
-    if vehicle.body and (painted := vehicle.body.parts == Part.PAINT).any():
-        colors = colors[painted]
-    return "#" + bytes((colors.median(0).values.clamp(0, 1) * 255).round().int().tolist()).hex()
+    return "#" + bytes((paint_color(vehicle).clamp(0, 1) * 255).round().int().tolist()).hex()

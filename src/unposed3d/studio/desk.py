@@ -39,8 +39,8 @@ class Desk:
 
     def show(self, name: str, built: Built | None) -> None:
         """Put a car on the stage. With None, clear it."""
-        self.shown = built and (name, built)
-        self._stage.show(built and built.vehicle)
+        self.shown = (name, built) if built else None
+        self._stage.show(built.vehicle if built else None)
         self._gallery.content = cards.gallery(built.photos if built else ())
         self._card.content = cards.car(name, built.vehicle) if built else ""
         for callback in self.on_show:
@@ -48,7 +48,7 @@ class Desk:
 
     def progress(self, text: str, share: float) -> None:
         self._news.content = cards.notice(text, "progress")
-        self._bar.value, self._bar.visible = 100 * share, True
+        self._bar.value, self._bar.visible = 100 * share, True  # type: ignore[misc]
 
     def complain(self, error: Exception) -> None:
         text = str(error)

@@ -15,6 +15,7 @@ from unposed3d.studio import cards
 from unposed3d.studio.desk import Desk
 
 REVIEW_ORDER = 2
+GREEN, SLATE, RED = (21, 128, 61), (71, 85, 105), (185, 28, 28)
 
 
 class Review:
@@ -30,9 +31,9 @@ class Review:
             steps = gui.add_button_group("Go to", ("Previous", "Next"))
             self._verdict = gui.add_html("")
             self._buttons = [
-                self._add_decision("Accept", "A", "green", viser.Icon.CHECK, partial(self._decide, Status.ACCEPTED)),
-                self._add_decision("Flip", "F", "gray", viser.Icon.ARROWS_EXCHANGE, self._flip),
-                self._add_decision("Reject", "X", "red", viser.Icon.X, partial(self._decide, Status.REJECTED)),
+                self._add_decision("Accept", "Y", GREEN, viser.Icon.CHECK, partial(self._decide, Status.ACCEPTED)),
+                self._add_decision("Flip", "F", SLATE, viser.Icon.ARROWS_EXCHANGE, self._flip),
+                self._add_decision("Reject", "X", RED, viser.Icon.X, partial(self._decide, Status.REJECTED)),
             ]
 
         @self._menu.on_update
@@ -45,7 +46,7 @@ class Review:
         desk.do(partial(self._open, self._next_unreviewed(0) or 0))
 
     def _add_decision(
-        self, label: str, key: Any, color: Any, icon: viser.IconName, decide: Callable[[int], None]
+        self, label: str, key: Any, color: tuple[int, int, int], icon: viser.IconName, decide: Callable[[int], None]
     ) -> viser.GuiButtonHandle:
         def trigger(_: object) -> None:
             if not button.disabled:  # the car is chosen now, so that a double click can't judge the next one
@@ -62,7 +63,8 @@ class Review:
         try:
             built = self._library.open(entry.folder)
         finally:
-            self._place, self._opened, self._menu.value = place, built, self._menu.options[place]
+            self._place, self._opened = place, built
+            self._menu.value = self._menu.options[place]  # type: ignore[misc]
             self._desk.show(entry.name, built)
 
     def _step(self, by: int) -> None:
