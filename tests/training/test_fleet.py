@@ -64,7 +64,7 @@ def test_prepare_then_train_then_reconstruct(prepared, tmp_path, capsys):
     main(f"train {prepared} --out {tmp_path}/run --steps 2 --config {tmp_path}/short.toml".split())
     assert "Before" in capsys.readouterr().out
     scores = json.loads((tmp_path / "run/scores.json").read_text())
-    assert scores["before"]["iou"] > 0.8
+    assert scores["before"]["network/iou"] > 0.8
     assert scores["before"] != scores["after"]
     main(["reconstruct", str(DEMO_PICTURE), "--out", str(tmp_path / "car"), "--model", str(tmp_path / "run")])
     vehicle = unposed3d.Vehicle.load(tmp_path / "car")
@@ -74,7 +74,7 @@ def test_prepare_then_train_then_reconstruct(prepared, tmp_path, capsys):
 
 
 def test_two_processes_train_one_model(prepared, tmp_path):
-    (tmp_path / "short.toml").write_text("[tuning]\nbatch = 2\nsteps = 2")
+    (tmp_path / "short.toml").write_text("[tuning]\nbatch = 2\nsteps = 2\n[painter_tuning]\nbatch = 1\nsteps = 1")
     arguments = ["train", str(prepared), "--config", str(tmp_path / "short.toml"), "--out"]
     launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
     command = [*launcher, "--nproc-per-node", "2", "-m", "unposed3d", *arguments, str(tmp_path / "two")]
@@ -135,7 +135,7 @@ def test_prepare_leaves_other_folders_alone(fleet, tmp_path):
 
 def test_the_image_loss_reaches_rotation_translation_and_focal_length(prepared, tmp_path):
     config, model = TrainConfig(), load_model()
-    cars = UnposedCars([PreparedSet(prepared)], model, config, tmp_path)
+    cars = UnposedCars.encoded([PreparedSet(prepared)], model, config, tmp_path)
     network = type(model.network)(model.config)
     network.load_state_dict(model.network.state_dict())
     attempt = Stage2(config, cars, None)._attempt(network, [_sample(cars.draw(2), 2, 0.0)])

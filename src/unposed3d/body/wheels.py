@@ -13,6 +13,7 @@ from unposed3d.geometry.images import pixel_centres, ramp
 STOCK = 4  # as a source: none of the car's own wheels
 LEGIBLE = 0.17  # the mean quality below which a wheel's design can't be made out
 OFF_CENTRE = 0.09  # wheel radii by which a rim may be off before it counts for little
+RIM_PRIOR = 100  # texels' worth of belief in the stock wheel's brightness
 GOOD_ENOUGH = 0.72  # of the best wheel's quality
 
 
@@ -41,6 +42,14 @@ def roundness(colors: Tensor) -> Tensor:
     return 0.02 + (-((metal @ lengthwise / metal.sum(1) / OFF_CENTRE) ** 2)).exp()
 
 
+def rim_light(colors: Tensor, quality: Tensor, unseen: float) -> float:
+    """How bright the rims are beside the stock wheel's, as far as they were seen at all."""
+    rim = wheel_reach() < 0.7
+    weight = _faces(quality)[..., rim]
+    total = (_faces(colors)[..., rim].mean(2, True) * weight).sum() / stock_wheel()[:, rim].mean()
+    return float(((total + RIM_PRIOR * unseen) / (weight.sum() + RIM_PRIOR)).clamp(0.35, 1.3))
+
+
 def wheel_sources(quality: Tensor, merit: Tensor | float) -> Tensor:
     """The wheel that each wheel should copy [4], given how well the atlas [2, 1, H, W] was seen."""
     seen = _faces(quality)[..., wheel_reach() < 0.75].mean((2, 3)).flatten()
@@ -58,7 +67,12 @@ def copy_wheels(atlas: Tensor, sources: Tensor, stock: Tensor) -> Tensor:
     return copied
 
 
-def share_wheels(colors: Tensor, quality: Tensor, merit: Tensor | float = 1.0) -> tuple[Tensor, Tensor, Tensor]:
-    """Evidence [2, 3 or 1, H, W] in which every wheel is legible, and each wheel's source. `merit` [4] weighs them."""
+def share_wheels(
+    colors: Tensor, quality: Tensor, merit: Tensor | float = 1.0, light: float = 1.0
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Evidence [2, 3 or 1, H, W] in which every wheel is legible, and each wheel's source.
+
+    `merit` [4] weighs the wheels, and `light` dims the stock one.
+    """
     sources = wheel_sources(quality, merit)
-    return copy_wheels(colors, sources, stock_wheel()), copy_wheels(quality, sources, torch.ones(())), sources
+    return copy_wheels(colors, sources, light * stock_wheel()), copy_wheels(quality, sources, torch.ones(())), sources

@@ -39,10 +39,13 @@ class Archetypes(nn.Module):
         self.layers[number] = (255 * (layers.clamp(low, high) - low) / (high - low)).round()
         self.parts[number] = (255 * F.avg_pool2d(parts, 2)).round()
 
-    def dress(self, shape: Shape, texture: Tensor, parts: Tensor, paint: Tensor, seen: Tensor) -> tuple[Tensor, Tensor]:
+    def dress(
+        self, shape: Shape, texture: Tensor, parts: Tensor, paint: Tensor, seen: Tensor, light: float
+    ) -> tuple[Tensor, Tensor]:
         """The closest archetype's colours [3, H, W] and parts, fitted to a painted shell and to its tones.
 
         `texture`, `parts` and `seen` [C, H, W] are the painter's colours and parts, and where photos back them.
+        `light` dims what isn't paint.
         """
         goal, trust = guide(shape, parts), resize(seen, *GUIDE_SIZE)[0].clamp_min(GUESSED_TRUST)
         guides = torch.stack([guide(Shape(v), p / 255) for v, p in zip(self.shapes, self.parts, strict=True)])
@@ -54,7 +57,9 @@ class Archetypes(nn.Module):
         low, high = LAYER_RANGE
         base, cover = warp(low + (high - low) * (self.layers[best] / 255), matches[best][0]).split([3, 1])
         own_parts = resize(warp(self.parts[best] / 255, matches[best][0]), SHELL_WIDTH, ATLAS_HEIGHT)
-        colors = base + cover * paint.view(3, 1, 1)
+        colors = base * torch.lerp(torch.tensor(light), torch.ones(()), own_parts[Part.PAINT]) + cover * paint.view(
+            3, 1, 1
+        )
         for part in TONED_PARTS:
             agreed = (parts[part] * own_parts[part]).square()[None]
             sums = blur(resize(torch.cat([(texture - colors) * agreed, agreed]), *GUIDE_SIZE), TONE_SIGMA)

@@ -12,10 +12,11 @@ from torch import Tensor
 from unposed3d.body import Surface
 from unposed3d.body.parts import Part
 from unposed3d.body.plates import square_off_plates
-from unposed3d.body.surface import SHELL
-from unposed3d.body.wheels import STOCK, copy_wheels, roundness, share_wheels
+from unposed3d.body.surface import SHELL, WHEELS
+from unposed3d.body.wheels import STOCK, copy_wheels, rim_light, roundness, share_wheels
 from unposed3d.fitting.evidence import fuse, stack, unproject
 from unposed3d.fitting.exposure import exposure_gains
+from unposed3d.fitting.poses import metres_per_pixel
 from unposed3d.geometry import Cameras
 from unposed3d.geometry.images import blur, ramp
 from unposed3d.geometry.views import View
@@ -28,6 +29,9 @@ from unposed3d.runtime.precision import autocast
 
 UNSEEN_QUALITY = (0.04, 0.25)  # from where an archetype takes over, to where the photos do
 ARCHETYPE_SHARE = 0.85
+CLEAR_PIXEL = 0.016  # metres; in coarser photos, an archetype supplies the edges and a stock wheel the spokes
+DETAIL_SIGMA = 0.9  # texels, for such a pixel
+BRIGHT_HIGHLIGHTS, DIMMEST = 0.8, 0.4
 PLATE_DOUBT = (0.1, 0.3)  # probabilities at which blanking starts and is complete
 
 
@@ -46,7 +50,12 @@ def paint(model: Model, surface: Surface, views: Sequence[View], features: Tenso
         each.colors.mul_(gains[:, None]).clamp_(0, 1)
         views = [replace(view, image=(view.image * gain).clamp(0, 1)) for view, gain in zip(views, gains, strict=True)]
     seen = fuse(each)
-    colors, quality, sources = share_wheels(seen.colors, seen.quality, roundness(seen.colors))
+    light, clarity = _light(views), min(1.0, CLEAR_PIXEL / min(metres_per_pixel(view.camera) for view in views))
+    legible = seen.quality.clone()
+    legible[WHEELS] *= clarity**2
+    colors, quality, sources = share_wheels(
+        seen.colors, legible, roundness(seen.colors), rim_light(seen.colors, seen.quality, light)
+    )
     crops = Cameras.stack([crop_camera(view, model.config.crop_width, model.config.crop_height) for view in views])
     inputs = (colors, quality, describe_surface(surface), lift_features(surface, features, crops))
     with autocast():
@@ -60,20 +69,38 @@ def paint(model: Model, surface: Surface, views: Sequence[View], features: Tenso
         texture = torch.lerp(painting.texture[0], painting.invented[0], plate)
         texture = square_off_plates(surface, texture, odds[Part.PLATE])
     texture = without_mirrored_lettering(surface, texture, odds, seen.quality)
-    texture, odds = _dress_unseen(model, surface, texture, odds, painting.paint[0], seen.quality)
-    copied = copy_wheels(seen.quality, sources.where(sources == torch.arange(4), STOCK), stock=torch.zeros(()))
+    texture, odds = _dress_unseen(model, surface, texture, odds, painting.paint[0], seen.quality, clarity, light)
+    copied = copy_wheels(
+        clarity * seen.quality, sources.where(sources == torch.arange(4), STOCK), stock=torch.zeros(())
+    )
     if not keep_plates:
         copied = copied * (1 - F.max_pool2d(plate[None], 9, 1, 4))
     return Paintwork(texture.clamp(0, 1), odds.max(0).indices, copied, list(views))
 
 
+def _light(views: Sequence[View]) -> float:
+    """How dim the photos are, from 1 down. In good light even a black car has highlights."""
+    highlights = max(float(view.image.amax(0)[view.mask > 0.5].quantile(0.99)) for view in views)
+    return min(1.0, max(DIMMEST, highlights / BRIGHT_HIGHLIGHTS))
+
+
 def _dress_unseen(
-    model: Model, surface: Surface, texture: Tensor, parts: Tensor, paint: Tensor, quality: Tensor
+    model: Model,
+    surface: Surface,
+    texture: Tensor,
+    parts: Tensor,
+    paint: Tensor,
+    quality: Tensor,
+    clarity: float,
+    light: float,
 ) -> tuple[Tensor, Tensor]:
-    """Replace the painter's guesses with an archetype, wherever neither side was seen."""
-    seen = ramp(blur(quality.amax(0)[SHELL], 3.0), *UNSEEN_QUALITY)
-    colors, own_parts = model.archetypes.dress(surface.shape, texture.mean(0)[SHELL], parts[SHELL], paint, seen)
+    """Put an archetype wherever neither side was seen, and borrow from it the detail that the photos lack."""
+    seen = ramp(clarity**0.5 * blur(quality.amax(0)[SHELL], 3.0), *UNSEEN_QUALITY)
+    colors, own_parts = model.archetypes.dress(surface.shape, texture.mean(0)[SHELL], parts[SHELL], paint, seen, light)
     texture, parts = texture.clone(), parts.clone()
+    # Flanks look much alike from car to car, but a borrowed grille would fight with the photo's.
+    agreed = (parts[SHELL] * own_parts).sum(0) * ramp(surface.normals[..., 0].abs()[SHELL], 0.6, 0.3)
+    texture[SHELL].add_((colors - blur(colors, DETAIL_SIGMA / clarity)) * agreed * min(1.0, 2 - 2 * clarity))
     texture[SHELL].lerp_(colors, ARCHETYPE_SHARE * (1 - seen))
     parts[SHELL].lerp_(own_parts, 1 - seen)
     return texture, parts

@@ -21,7 +21,7 @@ from unposed3d.geometry.images import ramp
 from unposed3d.geometry.lens import Distortion
 from unposed3d.model.weights import Model, load_model
 from unposed3d.photos import CarFinder, ImageSource, gather_sightings
-from unposed3d.reconstruction.confidence import Verdict, judge
+from unposed3d.reconstruction.confidence import judge
 from unposed3d.reconstruction.occlusion import with_hidden_parts
 from unposed3d.reconstruction.paint import paint
 from unposed3d.reconstruction.predict import Encoded, encode, familiarity, predict
@@ -83,7 +83,7 @@ def reconstruct(
     encoded = encode(weights.config if encoder is None else replace(weights.config, encoder=str(encoder)), shots)
     flaws = find_flaws(sightings, familiarity(weights, encoded) < weights.config.least_familiarity)
     sound = [number for number in range(len(shots)) if number not in flaws]
-    vehicle, _ = build_vehicle(weights, [shots[n] for n in sound], encoded[sound], refine, keep_plates, known_size)
+    vehicle = build_vehicle(weights, [shots[n] for n in sound], encoded[sound], refine, keep_plates, known_size)
     cameras, warnings = list(vehicle.cameras), list(vehicle.warnings)
     for number, flaw in flaws.items():
         cameras.insert(number, _photo_camera(predict(weights, [shots[number]], encoded[[number]]).shots[0]))
@@ -119,7 +119,7 @@ def _photo_camera(shot: Shot) -> PhotoCamera:
 
 def build_vehicle(
     model: Model, shots: Sequence[Shot], encoded: Encoded, refine: bool, keep_plates: bool, known_size: Tensor | None
-) -> tuple[Vehicle, Verdict]:
+) -> Vehicle:
     check_same_car(model, encoded, [shot.name for shot in shots])
     coarse = predict(model, shots, encoded, known_size)
     splats, size, body, placed = coarse.splats, coarse.size, None, []
@@ -144,7 +144,7 @@ def build_vehicle(
         body,
         confidence=verdict.confidence,
     )
-    return replace(vehicle, preview=draw_preview(vehicle, [shot.view for shot in placed])), verdict
+    return replace(vehicle, preview=draw_preview(vehicle, [shot.view for shot in placed]))
 
 
 def _on_surface(

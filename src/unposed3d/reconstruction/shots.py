@@ -54,6 +54,13 @@ class Shot:
         shot = Shot(photo.name, view, size, to_photo, doubt, sighting.warnings, distortion, turn)
         return shot.seen_by(replace(view.camera, world_to_camera=torch.eye(4)))
 
+    @staticmethod
+    def of_view(view: View, focal_known: bool) -> Shot:
+        """A close-up, taken to be a whole photo."""
+        size, doubt = (view.camera.width, view.camera.height), EXIF_DOUBT if focal_known else PREDICTED_DOUBT
+        shot = Shot("", view, size, torch.eye(3), doubt, (), None, torch.eye(3))
+        return shot.seen_by(replace(view.camera, world_to_camera=torch.eye(4)))
+
     @property
     def focal_known(self) -> bool:
         return self.focal_doubt < PREDICTED_DOUBT

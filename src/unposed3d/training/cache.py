@@ -14,7 +14,7 @@ from torch import Tensor
 
 from unposed3d.geometry.views import View
 from unposed3d.runtime.files import atomic_file
-from unposed3d.training.seeding import seeded
+from unposed3d.runtime.seeding import seeded
 
 Record = dict[str, Tensor]
 

@@ -25,12 +25,13 @@ class Schedule:
 
 @dataclass(frozen=True)
 class TrainConfig:
-    """`network` and `painter` are the schedules of a run from scratch, and `tuning` of one from trained weights."""
+    """`network` and `painter` are the schedules of a run from scratch, and the next two of one from trained weights."""
 
     model: ModelConfig = field(default_factory=ModelConfig)
     network: Schedule = Schedule(steps=4200, batch=16, learning_rate=1.5e-3, weight_decay=0.1)
     painter: Schedule = Schedule(steps=6000, batch=4, learning_rate=1.5e-3, weight_decay=0.02)
     tuning: Schedule = Schedule(steps=600, batch=16, learning_rate=2e-4, weight_decay=0.05)
+    painter_tuning: Schedule = Schedule(steps=300, batch=5, learning_rate=1.5e-4, weight_decay=0.02)
     stage2: bool = True
     """Whether tuning renders unposed photos. Without it they teach only their known sizes, as a baseline."""
     posed_share: float = 0.45
@@ -100,4 +101,6 @@ def load_config(preset: str, changes: Path | None, steps: int | None = None) -> 
         raise InputError(f"can't use {changes}: {brief_reason(error)}") from error
     if steps is not None and steps < 1:
         raise InputError("the number of steps must be at least 1")
-    return _changed(config, {part: {"steps": steps} for part in ("network", "painter", "tuning") if steps})
+    return _changed(
+        config, {part: {"steps": steps} for part in ("network", "painter", "tuning", "painter_tuning") if steps}
+    )

@@ -17,8 +17,8 @@ from torchvision.utils import save_image
 
 from unposed3d.runtime.errors import ModelError
 from unposed3d.runtime.files import atomic_file
+from unposed3d.runtime.seeding import seeded
 from unposed3d.training.config import Schedule
-from unposed3d.training.seeding import seeded
 
 WARMUP_SHARE, DECAY_SHARE = 0.02, 0.6
 LOG_STEPS = 50

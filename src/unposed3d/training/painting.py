@@ -61,11 +61,11 @@ def _sample(car: Record, glimpse: int, augment: bool) -> Record:
         "paint": paint,
         "geometry": car["geometry"].float(),
         "features": car["features"][glimpse].float(),
-        "exists": car["exists"][None, None].float(),
+        "weight": car["exists"][None, None].float(),
     }
 
 
-def _paint(painter: nn.Module, samples: list[Record]) -> tuple[Painting, Record]:
+def paint_samples(painter: nn.Module, samples: list[Record]) -> tuple[Painting, Record]:
     batch = {name: torch.stack([sample[name] for sample in samples]) for name in samples[0]}
     with autocast():
         return painter(batch["colors"], batch["quality"], batch["geometry"], batch["features"]), batch
@@ -86,6 +86,34 @@ def _random_spot() -> tuple[int, int, int]:
     return random.randrange(2), random.randint(0, ATLAS_HEIGHT - PATCH[0] - 8), column
 
 
+def painting_terms(lpips: Lpips, painting: Painting, truth: Record) -> dict[str, Tensor]:
+    """Weighted. Each texel's error counts for `truth["weight"]`."""
+    target, weight = truth["texture"], truth["weight"]
+    texture = torch.lerp(target, painting.texture, weight * truth.get("copying_allowed", 1))
+    spots = [_random_spot() for _ in target]
+    patches = (
+        torch.stack([_patch(atlas, *spot) for atlas, spot in zip(atlases.unbind(), spots, strict=True)])
+        for atlases in (texture, target)
+    )
+    with autocast():
+        perceptual = lpips(*patches).mean()
+    part_weights = 1 + 4 * (torch.arange(len(Part)) == Part.PLATE)
+    terms = {
+        "l1": F.l1_loss(texture, target),
+        "lpips": perceptual,
+        "invented": ((painting.invented - target).abs() * weight).mean(),
+        "parts": F.cross_entropy(painting.part_logits, truth["parts"], part_weights.float()),
+        "paint": F.l1_loss(painting.paint, truth["paint"]),
+    }
+    return {name: WEIGHTS[name] * term for name, term in terms.items()}
+
+
+def picture_of(painting: Painting, truth: Record) -> Tensor:
+    """The first samples' evidence, painted texture and target, side by side."""
+    columns = [truth["colors"] * (truth["quality"] > 0), painting.texture, truth["texture"]]
+    return make_grid(torch.cat([column * (truth["weight"] > 0) for column in columns], -1)[:8, 0], nrow=1)
+
+
 class PaintingObjective:
     def __init__(self, cars: Sequence[Record], held_out: Sequence[Record]) -> None:
         self.cars, self.held_out = cars, held_out
@@ -97,32 +125,11 @@ class PaintingObjective:
         for car in random.choices(self.cars, self.car_weights, k=batch):
             glimpses = ((car["views"] == 1) == (random.random() < SINGLE_VIEW)).nonzero()[:, 0].tolist()
             samples.append(_sample(car, random.choice(glimpses), augment=True))
-        return {name: WEIGHTS[name] * term for name, term in self._terms(*_paint(module, samples)).items()}
-
-    def _terms(self, painting: Painting, truth: Record) -> dict[str, Tensor]:
-        target = truth["texture"]
-        texture = torch.lerp(target, painting.texture, truth["exists"])
-        spots = [_random_spot() for _ in target]
-        patches = (
-            torch.stack([_patch(atlas, *spot) for atlas, spot in zip(atlases.unbind(), spots, strict=True)])
-            for atlases in (texture, target)
-        )
-        with autocast():
-            lpips = self.lpips(*patches).mean()
-        part_weights = 1 + 4 * (torch.arange(len(Part)) == Part.PLATE)
-        return {
-            "l1": F.l1_loss(texture, target),
-            "lpips": lpips,
-            "invented": F.l1_loss(painting.invented[:, 0], target[:, 0]),
-            "parts": F.cross_entropy(painting.part_logits, truth["parts"], part_weights.float()),
-            "paint": F.l1_loss(painting.paint, truth["paint"]),
-        }
+        return painting_terms(self.lpips, *paint_samples(module, samples))
 
     def report(self, module: nn.Module) -> tuple[dict[str, float], Tensor]:
         cars = self.held_out[:16]
         samples = [_sample(car, 3 * rank % int((car["views"] == 1).sum()), False) for rank, car in enumerate(cars)]
-        painting, truth = _paint(module, samples)
-        scores = {name: float(term) for name, term in self._terms(painting, truth).items()}
-        columns = [truth["colors"] * (truth["quality"] > 0), painting.texture, truth["texture"]]
-        shown = (torch.cat([column * truth["exists"] for column in columns], -1))[:8, 0]
-        return scores, make_grid(shown, nrow=1)
+        painting, truth = paint_samples(module, samples)
+        terms = painting_terms(self.lpips, painting, truth)
+        return {name: float(term) for name, term in terms.items()}, picture_of(painting, truth)

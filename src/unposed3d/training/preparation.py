@@ -12,6 +12,7 @@ from accelerate import Accelerator
 
 from unposed3d.body import Shape
 from unposed3d.runtime.errors import InputError
+from unposed3d.runtime.seeding import seeded
 from unposed3d.training.cache import CarCache, KnownCar, Record
 from unposed3d.training.config import TrainConfig
 from unposed3d.training.encoding import encode_car, encode_catalogue_model
@@ -19,7 +20,6 @@ from unposed3d.training.fits import fit_car
 from unposed3d.training.glimpses import glimpse_car
 from unposed3d.training.labelling import PartLabeller
 from unposed3d.training.redrawing import redraw
-from unposed3d.training.seeding import seeded
 from unposed3d.training.textures import tidy_texture
 
 LABELLER_CARS = 80
@@ -54,6 +54,9 @@ class Preparation:
         for cache in caches if cars else ():
             cache.fill(cars[accelerator.process_index :: accelerator.num_processes])
             accelerator.wait_for_everyone()
+
+    def for_painter(self, cars: Sequence[KnownCar]) -> list[Record]:
+        return [self.textures[car] | self.glimpses[car] for car in cars]
 
     def shape(self, car: KnownCar) -> Shape:
         return Shape(self.fits[car]["shape"])

@@ -16,6 +16,7 @@ from unposed3d.datasets.prepared import PreparedSet, is_prepared
 from unposed3d.model.network import surface_anchors
 from unposed3d.model.weights import FILE_NAME, Model
 from unposed3d.runtime.errors import InputError
+from unposed3d.runtime.seeding import seeded
 from unposed3d.training.averaging import learn_archetypes
 from unposed3d.training.cache import KnownCar
 from unposed3d.training.config import TrainConfig
@@ -24,7 +25,6 @@ from unposed3d.training.painting import PaintingObjective
 from unposed3d.training.preparation import Preparation, split_cars
 from unposed3d.training.record import claim_run
 from unposed3d.training.regression import learn_regressor
-from unposed3d.training.seeding import seeded
 from unposed3d.training.stage1 import Stage1
 
 
@@ -62,8 +62,7 @@ def train(
         Trainer(accelerator, model.network, config.network, out / "network").run(stage1, config.seed)
     if only != "network" and config.model.surface:
         prepared.fill(accelerator, cars, prepared.glimpses)
-        records = ([prepared.textures[car] | prepared.glimpses[car] for car in group] for group in (training, watched))
-        painting = PaintingObjective(*records)
+        painting = PaintingObjective(prepared.for_painter(training), prepared.for_painter(watched))
         Trainer(accelerator, model.painter, config.painter, out / "painter").run(painting, config.seed)
     if only is not None:
         return None

@@ -15,12 +15,14 @@ from unposed3d.datasets import read_posed_cars
 from unposed3d.datasets.prepared import PreparedSet, is_prepared
 from unposed3d.model.weights import FILE_NAME, Model
 from unposed3d.runtime.files import atomic_file
+from unposed3d.runtime.seeding import seeded
+from unposed3d.training.completing import Completing
 from unposed3d.training.config import TrainConfig
 from unposed3d.training.loop import Objective, Trainer, held_out_scores
+from unposed3d.training.painting import PaintingObjective
 from unposed3d.training.preparation import Preparation, split_cars
 from unposed3d.training.record import claim_run
 from unposed3d.training.regression import learn_regressor
-from unposed3d.training.seeding import seeded
 from unposed3d.training.stage1 import Stage1
 from unposed3d.training.stage2 import Stage2
 from unposed3d.training.unposed import UnposedCars
@@ -41,6 +43,14 @@ class Outcome:
         return table
 
 
+def _scores(model: Model, objectives: dict[str, Objective]) -> dict[str, float]:
+    return {
+        f"{part}/{name}": score
+        for part, objective in objectives.items()
+        for name, score in held_out_scores(objective, model.get_submodule(part))[0].items()
+    }
+
+
 def tune(data: Sequence[Path], out: Path, config: TrainConfig, start: Model) -> Outcome | None:
     """Start or resume the run in `out`. Only the leading process gets its outcome."""
     least_familiarity = config.model.least_familiarity or start.config.least_familiarity
@@ -54,23 +64,32 @@ def tune(data: Sequence[Path], out: Path, config: TrainConfig, start: Model) -> 
 
     training, watched = split_cars(posed, config.hold_out_every)
     prepared = Preparation(out / "cache", config, training)
-    prepared.fill(accelerator, posed, *([prepared.fits] if config.model.surface else []), prepared.encoded)
+    surface = config.model.surface
+    caches = [prepared.fits, prepared.encoded, prepared.glimpses] if surface else [prepared.encoded]
+    prepared.fill(accelerator, posed, *caches)
     encoded = [prepared.encoded[car] for car in training]
+    unposed = UnposedCars.encoded(sets, start, config, out / "cache")
+
     stage1 = Stage1(config, encoded, [prepared.encoded[car] for car in watched], radial_start=False) if posed else None
-    unposed = UnposedCars(sets, start, config, out / "cache")
-    objective: Objective = stage1 if stage1 and not sets else Stage2(config, unposed, stage1)
+    objectives: dict[str, Objective] = {"network": stage1 if stage1 and not sets else Stage2(config, unposed, stage1)}
+    if surface:
+        painting = PaintingObjective(prepared.for_painter(training), prepared.for_painter(watched)) if posed else None
+        objectives["painter"] = (
+            painting if painting and not sets else Completing(config, unposed, start, out / "cache", painting)
+        )
 
     model = copy.deepcopy(start).requires_grad_(True)
     model.config, model.name = config.model, config.name
     model.terms = f"{config.terms} Tuned from {start.name}: {start.terms}"
-    Trainer(accelerator, model.network, config.tuning, out / "network").run(objective, config.seed)
+    for (part, objective), schedule in zip(objectives.items(), (config.tuning, config.painter_tuning), strict=False):
+        Trainer(accelerator, model.get_submodule(part), schedule, out / part).run(objective, config.seed)
     if not accelerator.is_main_process:
         return None
-    if config.model.surface:
+    if surface:
         with seeded(config.seed):
             learn_regressor(model, encoded, unposed.sized(config.model.regressor_examples))
     model.save(out / FILE_NAME)
-    before, after = (held_out_scores(objective, each.network)[0] for each in (start, model))
+    before, after = (_scores(each, objectives) for each in (start, model))
     with atomic_file(out / "scores.json") as draft:
         record = {"format_version": SCORES_FORMAT_VERSION, "before": before, "after": after}
         draft.write_text(json.dumps(record, indent=1) + "\n")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -47,13 +48,20 @@ def encode_unposed(car: PreparedCar, start: Model, target_width: int) -> Record:
     }
 
 
+@dataclass(frozen=True)
 class UnposedCars:
-    def __init__(self, sets: Sequence[PreparedSet], start: Model, config: TrainConfig, cache: Path) -> None:
-        self.sets, self.every = sets, config.hold_out_every
-        self.records = CarCache(
-            cache / "unposed", partial(encode_unposed, start=start, target_width=config.target_width), config.seed
-        )
-        self.with_several_photos = [cars for cars in sets if cars.photos > len(cars)]
+    sets: Sequence[PreparedSet]
+    every: int  # of the cars that are held out
+    records: CarCache[PreparedCar]
+
+    @staticmethod
+    def encoded(sets: Sequence[PreparedSet], start: Model, config: TrainConfig, cache: Path) -> UnposedCars:
+        encode = partial(encode_unposed, start=start, target_width=config.target_width)
+        return UnposedCars(sets, config.hold_out_every, CarCache(cache / "unposed", encode, config.seed))
+
+    @property
+    def with_several_photos(self) -> list[PreparedSet]:
+        return [cars for cars in self.sets if cars.photos > len(cars)]
 
     def _held_out_of(self, cars: PreparedSet) -> range:
         return range(0, len(cars), self.every)[:MOST_HELD_OUT] if self.every > 1 and len(cars) > 1 else range(0)
