@@ -6,13 +6,11 @@ import torch
 from tests.toys import toy_vehicle, write_posed_car
 from unposed3d import InputError
 from unposed3d.cli import main
-from unposed3d.cli.assets import DEMO_PICTURE
 from unposed3d.datasets import read_posed_cars
 from unposed3d.evaluation.appearance import Judge
 from unposed3d.evaluation.surfaces import compare_surfaces
 from unposed3d.evaluation.turntable import input_frames
 from unposed3d.losses import Lpips
-from unposed3d.reconstruction import reconstruct
 
 
 def test_inputs_follow_the_protocol():
@@ -39,8 +37,7 @@ def test_surface_figures_measure_metres():
     assert 0.08 < far["chamfer"] < 0.25
 
 
-def test_evaluate_scores_any_posed_data_set(tmp_path, capsys):
-    vehicle = reconstruct([DEMO_PICTURE])
+def test_evaluate_scores_any_posed_data_set(tmp_path, capsys, vehicle):
     write_posed_car(tmp_path / "cars/demo", vehicle.splats, [vehicle.length, vehicle.width, vehicle.height], 5)
     main(["evaluate", str(tmp_path / "cars"), "--photos", "1", "--out", str(tmp_path / "report")])
     assert "LPIPS" in capsys.readouterr().out
@@ -50,7 +47,7 @@ def test_evaluate_scores_any_posed_data_set(tmp_path, capsys):
     assert (tmp_path / "report/sheet-1.png").exists()
 
 
-@pytest.mark.parametrize(("text", "cause"), [(None, "no posed cars"), ("{", "can't be read"), ("{}", "vehicle")])
+@pytest.mark.parametrize(("text", "cause"), [(None, "no posed cars"), ("{", "can't be read"), ("{}", "frames")])
 def test_a_bad_data_set_is_named(tmp_path, text, cause):
     if text:
         (tmp_path / "transforms.json").write_text(text)

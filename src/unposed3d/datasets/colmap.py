@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import struct
 import tempfile
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +31,23 @@ def _cameras_file(folder: Path) -> Path | None:
     return next((file for file in files if file.is_file() and file.with_stem("images").is_file()), None)
 
 
+def _check_whole(path: Path, lens_terms: Callable[[int], int]) -> None:
+    """COLMAP reads past the end of a binary file that is cut off, and may fill the memory with what it finds."""
+    with path.open("rb") as file, suppress(struct.error):
+        for _ in range(*struct.unpack("<Q", file.read(8))):
+            if path.stem == "cameras":
+                rest = 8 * lens_terms(*struct.unpack("<4xi16x", file.read(24)))
+            else:
+                file.seek(64, os.SEEK_CUR)  # its number, pose and camera
+                while file.read(1).strip(b"\0"):  # its name
+                    pass
+                rest = 24 * struct.unpack("<Q", file.read(8))[0]
+            file.seek(rest, os.SEEK_CUR)
+        if file.tell() == path.stat().st_size:
+            return
+    raise ValueError(f"{path.name} is cut off or damaged")
+
+
 def _read_model(cameras: Path) -> Any:
     """Without the points: we need none, and 3DRealCar's no longer match its images, which COLMAP refuses."""
     try:
@@ -35,10 +55,13 @@ def _read_model(cameras: Path) -> Any:
     except ImportError as error:
         raise ModelError("COLMAP models need the `colmap` extra: in a checkout, pip install '.[colmap]'") from error
     with tempfile.TemporaryDirectory() as scratch:
-        for file in (cameras.with_stem(name) for name in ("cameras", "images", "rigs", "frames")):
-            if file.exists() and file.suffix == ".txt":
+        for file in (cameras, cameras.with_stem("images")):
+            if file.suffix == ".txt":
                 Path(scratch, file.name).write_text(file.read_text(ENCODING), "utf-8")
-            elif file.exists():
+            else:
+                _check_whole(
+                    file, lambda model: pycolmap.Camera(model=pycolmap.CameraModelId(model)).params_info.count(",") + 1
+                )
                 Path(scratch, file.name).symlink_to(file.resolve())
         Path(scratch, f"points3D{cameras.suffix}").write_bytes(NO_POINTS[cameras.suffix])
         return pycolmap.Reconstruction(scratch)

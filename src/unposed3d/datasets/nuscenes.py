@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 import math
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -74,7 +75,7 @@ def _exposures(folder: Path) -> dict[str, list[Exposure]]:
     lenses = {token: checked_intrinsics(camera["camera_intrinsic"]) for token, camera in cameras.items()}
     for lens in lenses.values():
         lens[:2, 2] += 0.5  # its pixel centres are on whole numbers
-    root, exposures = folder.resolve().parent if folder.name in ("", "..") else folder.parent, defaultdict(list)
+    root, exposures = Path(os.path.abspath(folder)).parent, defaultdict(list)
     for photo in sorted(photos.values(), key=lambda photo: photo["timestamp"]):
         camera = photo["calibrated_sensor_token"]
         to_world = _placement(ego_poses[photo["ego_pose_token"]]) @ _placement(cameras[camera])

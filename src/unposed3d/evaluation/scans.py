@@ -11,6 +11,7 @@ from rich.progress import track
 
 from unposed3d.asset import Vehicle
 from unposed3d.datasets import Car, PosedCar, read_cars
+from unposed3d.datasets.cars import Scan
 from unposed3d.datasets.posed import is_posed
 from unposed3d.evaluation import turntable
 from unposed3d.evaluation.orienting import oriented
@@ -37,32 +38,30 @@ def ring_of_views(car: PosedCar) -> PosedCar:
     return replace(car, frames=tuple(farthest[sector] for sector in sorted(farthest)))
 
 
-def _usable(car: Car, most_inputs: int) -> Car:
+def _prepared(car: Car, most_inputs: int) -> tuple[PosedCar, Scan]:
+    car = oriented(car)
     if car.scan is None:
         raise InputError(f"{car.name} has no box in a meta.json")
-    car = oriented(car)
-    car = replace(car, frames=tuple(filter(is_posed, car.frames)))
-    if not car.frames or len(ring_of_views(PosedCar.of(car)).frames) <= most_inputs:
+    masked = PosedCar.of(replace(car, frames=tuple(filter(is_posed, car.frames))))
+    if not masked.frames or len((ring := ring_of_views(masked)).frames) <= most_inputs:
         raise InputError(f"{car.name} has masked views from {most_inputs} directions at most")
-    return car
+    return ring, car.scan
 
 
 def run(job: Job) -> Results:
-    counts, cars, scans, skipped = job.photos or PHOTO_COUNTS, [], {}, []
-    for car in track(list(islice(read_cars(job.data), 0, None, job.every)), "Orienting"):
+    counts, cars, skipped = job.photos or PHOTO_COUNTS, [], []
+    scans: dict[str, Scan] = {}
+    for car in track(islice(read_cars(job.data), 0, None, job.every), "Orienting"):
         try:
-            usable = _usable(car, max(counts))
+            ring, scans[car.name] = _prepared(car, max(counts))
+            cars.append(ring)
         except InputError as error:
             skipped.append({"car": car.name, "skipped": str(error)})
-            continue
-        cars.append(ring_of_views(PosedCar.of(usable)))
-        scans[car.name] = usable.scan
     if not cars:
         raise InputError(f"no car in {job.data} can be scored: {skipped[0]['skipped']}")
 
     def against_the_scan(vehicle: Vehicle, car: PosedCar) -> Scores:
         scan = scans[car.name]
-        assert scan
         ours, theirs = (points[points[:, 2] > SILL] for points in (asset_points(vehicle), scan.read_points()))
         return compare_points(ours, theirs) if len(theirs) else {}
 
