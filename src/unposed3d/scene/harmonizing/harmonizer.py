@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from unposed3d.asset import Vehicle
-from unposed3d.geometry import colors_to_sh
 from unposed3d.model.layers import head, self_block
 from unposed3d.scene.harmonizing import residuals
 from unposed3d.scene.harmonizing.lessons import Backdrop, Lesson, Teacher, take_lesson
@@ -62,16 +60,17 @@ def _fit(tokens: TextureTokens, lessons: Sequence[Lesson]) -> Tensor:
 
 def _lessons(vehicle: Vehicle, backdrops: Sequence[Backdrop], teacher: Teacher) -> list[Lesson]:
     """One from each of MOST_VIEWS runs of the backdrops that show the car, from as near its middle as can be."""
-    windows = [window for backdrop in backdrops if (window := backdrop.around(vehicle))]
+    showing = [backdrop for backdrop in backdrops if backdrop.window_on(vehicle) is not None]
     lessons = []
-    for run in torch.arange(len(windows)).tensor_split(MOST_VIEWS):
+    for run in torch.arange(len(showing)).tensor_split(MOST_VIEWS):
         for number in run[(run - run.float().mean()).abs().argsort(stable=True)].tolist():
-            if lesson := take_lesson(vehicle, windows[number], teacher):
+            if lesson := take_lesson(vehicle, showing[number].around(vehicle), teacher):
                 lessons.append(lesson)
                 break
     return lessons
 
 
+@torch.inference_mode(False)
 @torch.enable_grad()
 def harmonize(vehicle: Vehicle, backdrops: Sequence[Backdrop], teacher: Teacher | None = None) -> Vehicle:
     """The car with its colours matched to a scene's light. One that shows in no backdrop is returned as it is.
@@ -85,7 +84,6 @@ def harmonize(vehicle: Vehicle, backdrops: Sequence[Backdrop], teacher: Teacher 
     lessons = _lessons(vehicle, backdrops, load_teacher() if teacher is None else teacher)
     if not lessons:
         return vehicle
-    tokens, splats = TextureTokens.of(vehicle), vehicle.splats
-    colors = residuals.recolored(splats.colors.clamp_min(0), tokens.spread(_fit(tokens, lessons))).clamp(0, 1)
-    sh = torch.cat([colors_to_sh(colors), splats.sh[:, 1:]], 1)
-    return replace(vehicle, splats=replace(splats, sh=sh), preview=None)
+    tokens = TextureTokens.of(vehicle)
+    changes = tokens.spread(_fit(tokens, lessons))
+    return residuals.with_colors(vehicle, residuals.recolored(vehicle.splats.colors.clamp_min(0), changes))

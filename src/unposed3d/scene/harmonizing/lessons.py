@@ -48,8 +48,8 @@ class Backdrop:
         if self.visible is not None and self.visible.shape != size:
             raise InputError(f"a backdrop's `visible` must be {list(size)}, not {list(self.visible.shape)}")
 
-    def around(self, vehicle: Vehicle) -> Backdrop | None:
-        """The part that shows the car and its surroundings, or None if the car is out of frame or hidden."""
+    def window_on(self, vehicle: Vehicle) -> Tensor | None:
+        """(x0, y0, x1, y1) of the car and its surroundings, or None if the car is out of frame."""
         ends = [(-vehicle.length / 2, vehicle.length / 2), (-vehicle.width / 2, vehicle.width / 2), (0, vehicle.height)]
         pixels, depths = self.camera.project(torch.tensor(list(product(*ends))))
         frame = torch.tensor([self.camera.width, self.camera.height])
@@ -57,14 +57,17 @@ class Backdrop:
         if depths.max() <= 0 or not (high - low).prod() >= FEWEST_PIXELS:
             return None
         margin = CONTEXT * (high - low)
-        box = torch.cat([(low - margin).floor().clamp_min(0), (high + margin).ceil().minimum(frame)])
+        return torch.cat([(low - margin).floor().clamp_min(0), (high + margin).ceil().minimum(frame)])
+
+    def around(self, vehicle: Vehicle) -> Backdrop:
+        """Cut to `window_on` the car, and shrunk to the size that a teacher is shown."""
+        if (box := self.window_on(vehicle)) is None:
+            return self
         x0, y0, x1, y1 = box.int().tolist()
         scale = min(1.0, LARGEST_WINDOW / max(x1 - x0, y1 - y0))
         size = max(1, round((x1 - x0) * scale)), max(1, round((y1 - y0) * scale))
         image = resize(self.image[:, y0:y1, x0:x1].float(), *size)
         visible = None if self.visible is None else resize(self.visible[None, y0:y1, x0:x1].float(), *size)[0]
-        if visible is not None and visible.sum() < FEWEST_PIXELS:
-            return None
         return Backdrop(image, windowed(self.camera, box, *size), visible)
 
 
@@ -93,6 +96,8 @@ def _ask(teacher: Teacher, picture: Image.Image, mask: Image.Image) -> Tensor:
     """The teacher's version of the picture [3, H, W]."""
     with torch.no_grad():
         answer = teacher(picture.copy(), mask=mask) if _takes_mask(teacher) else teacher(picture.copy())
+    if isinstance(answer, Tensor) and answer.ndim == 3 and len(answer) == 3:
+        answer = answer.cpu().permute(1, 2, 0)
     values = np.array(answer.convert("RGB")) if isinstance(answer, Image.Image) else np.asarray(answer)
     is_float = values.dtype.kind == "f"
     if values.ndim != 3 or values.shape[2] != 3 or not values.size or not (is_float or values.dtype == np.uint8):
@@ -107,7 +112,7 @@ def _ask(teacher: Teacher, picture: Image.Image, mask: Image.Image) -> Tensor:
 def take_lesson(vehicle: Vehicle, backdrop: Backdrop, teacher: Teacher) -> Lesson | None:
     """None if too little of the car shows."""
     projected = project(vehicle.splats, backdrop.camera)
-    colors = projected.colors.detach().requires_grad_()
+    colors = projected.colors.detach().clone().requires_grad_()
     drawn = composite(replace(projected, colors=colors))
     visible = torch.tensor(1.0) if backdrop.visible is None else backdrop.visible
     mask = drawn.alpha.detach() * visible

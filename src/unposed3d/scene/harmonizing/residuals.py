@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
+from unposed3d.asset import Vehicle
+from unposed3d.geometry import colors_to_sh
 from unposed3d.geometry.images import LUMA
 
 SIZE = 7  # zeros change nothing
@@ -25,3 +29,9 @@ def recolored(colors: Tensor, residuals: Tensor, dim: int = -1) -> Tensor:
 def clipped(colors: Tensor, targets: Tensor) -> Tensor:
     """For a loss: `colors` clipped to 0..1, but for those whose target they must still be drawn back to."""
     return torch.where((colors > 1) & (targets > 0.98) | (colors < 0) & (targets < 0.02), targets, colors)
+
+
+def with_colors(vehicle: Vehicle, colors: Tensor) -> Vehicle:
+    """The car with other colours [splats, 3], and without its preview, which shows the old ones."""
+    sh = torch.cat([colors_to_sh(colors.clamp(0, 1)), vehicle.splats.sh[:, 1:]], 1)
+    return replace(vehicle, splats=replace(vehicle.splats, sh=sh), preview=None)
