@@ -35,10 +35,10 @@ class Material:
         return self.drawings[torch.randint(len(self.drawings), (count,))].float()
 
     def batch(self, count: int) -> Pairs:
-        third = max(1, count // 3)
-        moved = from_moved_photos(self.photos(max(1, count // 4))[0], self.skies)
-        relit = from_assets(self.assets(third), self.skies)
-        real = from_photos(*self.photos(max(1, count - third - len(moved.wrong))))
+        eighth = max(1, count // 8)
+        real = from_photos(*self.photos(3 * eighth))
+        moved = from_moved_photos(self.photos(2 * eighth)[0], self.skies)
+        relit = from_assets(self.assets(3 * eighth), self.skies)
         return Pairs.join([real, moved, relit]).worn()
 
 

@@ -113,7 +113,7 @@ def from_moved_photos(cars: Tensor, skies: Skies, inserted: float = 0.25) -> Pai
     return _either(_in_street(cars[:, :3], normals, matte, matte, cars[:, 3:], skies), None, inserted)
 
 
-def from_assets(drawn: Tensor, skies: Skies, inserted: float = 0.55) -> Pairs:
+def from_assets(drawn: Tensor, skies: Skies, inserted: float = 0.6) -> Pairs:
     """Studio-lit assets, some of them repainted, in drawn streets."""
     count = len(drawn)
     colors, normals, paint, glass, gloss, weight = drawn.split([3, 3, 1, 1, 1, 1], 1)
@@ -121,4 +121,4 @@ def from_assets(drawn: Tensor, skies: Skies, inserted: float = 0.55) -> Pairs:
     lamps = gloss - paint - glass
     colors = torch.lerp(colors, other_hue, sometimes(count, 0.4) * (1 - lamps))
     colors = (colors * (paint * (normal(count, 0.08) + cast(count, 0.015))).exp()).clamp(0, 1)
-    return _either(_in_street(colors, normals, glass, gloss, weight, skies), normals, inserted)
+    return _either(_in_street(colors, normals, glass + lamps / 2, gloss, weight, skies), normals, inserted)

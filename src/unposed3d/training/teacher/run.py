@@ -23,7 +23,7 @@ from unposed3d.training.teacher.objective import Matching, Material
 from unposed3d.training.teacher.skies import Skies, read_panorama
 from unposed3d.training.teacher.sources import drawings, photo_thumbnails
 
-SCHEDULE = Schedule(steps=9000, batch=64, learning_rate=2e-3, weight_decay=0.1)
+SCHEDULE = Schedule(steps=12_000, batch=64, learning_rate=2e-3, weight_decay=0.1)
 MOST_ASSETS = 100
 HOLD_OUT_EVERY = 10  # of photos, assets and skies
 

@@ -17,7 +17,7 @@ from unposed3d.scene.harmonizing.glance import chart
 
 DOME_SIZE = (32, 16)
 SUN_CONTRAST = 25  # times the sky's median: what is brighter is sun
-SUNNY_WEIGHT = 2.0  # how much more often a sky is drawn if all its light is the sun's
+SUNNY_WEIGHT = 5.0  # how much more often a sky is drawn if all its light is the sun's
 
 
 def directions(size: tuple[int, int]) -> Tensor:

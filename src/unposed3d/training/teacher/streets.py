@@ -93,14 +93,15 @@ class Streets:
         """Cars [B, 3, H, W] that show `colors` under even light, as they look here."""
         count = len(colors)
         facing = (normals * TO_CAMERA).sum(1, keepdim=True).clamp(0.15, 1)
-        mirror = gloss * (GLOSS + 0.6 * (1 - facing) ** 5) * (1 + glass)
-        albedo = torch.maximum(colors**GAMMA - 0.8 * mirror, 0.3 * colors**GAMMA)
+        mirror = gloss * (GLOSS + 0.6 * (1 - facing) ** 5) * (1 + 0.3 * glass)
+        linear = colors**GAMMA
+        albedo = torch.maximum(linear - 0.8 * mirror, 0.3 * linear)
         albedo = albedo * (1 - glass * uniform(count, 0.75, 0.97))  # a studio shines through windows; a street hardly
 
         sun = ((normals * self.skies.sun_directions).sum(1, keepdim=True).clamp_min(0) * self.sunlit) * self.skies.suns
         low = ramp(chart((colors.shape[3], colors.shape[2]))[1], -0.1, 1)
         diffuse = albedo * (look_up(self.irradiance, normals) + sun) * (1 - uniform(count, 0.25, 0.7) * low)
-        return diffuse + log_uniform(count, 0.9, 2) * mirror * look_up(
+        return diffuse + log_uniform(count, 0.8, 1.8) * mirror * look_up(
             self.surroundings, 2 * facing * normals - TO_CAMERA
         )
 
@@ -116,7 +117,7 @@ class Film:
     @staticmethod
     def random(metered: Tensor) -> Film:
         count = len(metered)
-        gain = 1.45 * (normal(count, 0.4) + cast(count, 0.08)).exp() / metered
+        gain = 1.35 * (normal(count, 0.4) + cast(count, 0.08)).exp() / metered
         return Film(gain, uniform(count, 0.45, 0.9), uniform(count, -0.5, 1).clamp_min(0))
 
     def __call__(self, light: Tensor) -> Tensor:
