@@ -81,7 +81,7 @@ def reconstruct(
     distortions = _one_each(distortion, len(sightings), "distortion")
     shots = [Shot.of(*inputs) for inputs in zip(sightings, lenses, distortions, strict=True)]
     encoded = encode(weights.config if encoder is None else replace(weights.config, encoder=str(encoder)), shots)
-    flaws = find_flaws(sightings, familiarity(weights, encoded) < weights.config.least_familiarity)
+    flaws = find_flaws(sightings, familiarity(weights, encoded), weights.config.least_familiarity)
     sound = [number for number in range(len(shots)) if number not in flaws]
     vehicle = build_vehicle(weights, [shots[n] for n in sound], encoded[sound], refine, keep_plates, known_size)
     cameras, warnings = list(vehicle.cameras), list(vehicle.warnings)
