@@ -37,7 +37,7 @@ class Exposure:
     photo: Path
     size: tuple[int, int]
     intrinsics: Tensor
-    world_to_camera: NDArray[np.float64]  # a map's coordinates are too large for float32
+    world_to_camera: NDArray[Any]  # float64: a map's coordinates are too large for float32
 
 
 def _table_folders(source: Path) -> list[Path]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rich.progress import track
+from torch import Tensor
 
 from unposed3d.asset import Vehicle
 from unposed3d.datasets import Car, Frame, read_cars
@@ -69,7 +70,7 @@ def _sight(frame: Frame) -> Sight:
 
 def score_on(vehicle: Vehicle, sights: list[Sight], lpips: Lpips, sheet: Sheet) -> list[Scores]:
     """The asset's scores in each photo, through a camera fitted to that photo."""
-    scores, tiles = [], []
+    scores, tiles = [], list[Tensor]()
     for number, sight in enumerate(sights):
         target, splats = Target(sight.shot.view, lpips), vehicle.splats.scaled(sight.length / vehicle.length)
         camera = fit_camera(splats, target.view)
