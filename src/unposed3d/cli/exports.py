@@ -1,5 +1,6 @@
 """Commands that export and edit assets."""
 
+import sys
 from collections.abc import Callable
 from math import radians
 from pathlib import Path
@@ -29,12 +30,19 @@ def export(
         shadow: Add the car's contact shadow, on the ground under it.
         spin: How far the wheels have rolled forwards.
         steer: How far the front wheels point to the left.
-        overwrite: Replace the output if it exists.
+        overwrite: Replace the file, or the whole folder, if it exists.
     """
     from unposed3d import exporters
 
     names = exporters.export(
-        assets, to, out, shadow=shadow, spin=radians(spin), steer=radians(steer), overwrite=overwrite
+        assets,
+        to,
+        out,
+        shadow=shadow,
+        spin=radians(spin),
+        steer=radians(steer),
+        overwrite=overwrite,
+        progress=sys.stdout.isatty(),
     )
     print(f"Wrote {out}" + (f": {len(names)} cars" if len(names) > 1 else ""))
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Generator
+from contextlib import closing
 from pathlib import Path
+
+from rich.progress import track
 
 from unposed3d.asset import Vehicle
 from unposed3d.asset.vehicle import RECORD_FILE, SPLATS_FILE
@@ -26,6 +29,7 @@ def export(
     spin: float = 0.0,
     steer: float = 0.0,
     overwrite: bool = False,
+    progress: bool = False,
 ) -> list[str]:
     """Write vehicles as a simulator or viewer expects them, and return the names that they were given.
 
@@ -36,7 +40,8 @@ def export(
         shadow: add the car's contact shadow, on the ground under it.
         spin: radians that the wheels have rolled forwards.
         steer: radians that the front wheels point to the left.
-        overwrite: replace `path` if it exists.
+        overwrite: replace `path`, and everything in it, if it exists.
+        progress: show a bar while several cars are written.
 
     Raises:
         InputError: with one line that names the cause. Nothing has been written.
@@ -45,8 +50,9 @@ def export(
         raise InputError(f"there is no format {format!r}; choose from {', '.join(FORMATS)}")
     target, out, sources = FORMATS[format], Path(path), name_sources(vehicles)
 
-    def load_in_turn() -> Iterator[Cargo]:
-        for name, source in sources.items():
+    def load_in_turn() -> Generator[Cargo, None, None]:
+        quiet = not progress or len(sources) == 1
+        for name, source in track(sources.items(), "Exporting", transient=True, disable=quiet):
             vehicle = source if isinstance(source, Vehicle) else Vehicle.load(source)
             if not (len(vehicle.splats) and finite_splats(vehicle.splats).all()):
                 raise InputError(f"{name} has no splats, or some whose values are not finite")
@@ -62,12 +68,12 @@ def export(
         return list(sources)
 
     check_destination(out, overwrite, inputs=[source for source in sources.values() if isinstance(source, Path)])
-    with atomic_directory(out, overwrite) as draft:
+    with atomic_directory(out, overwrite) as draft, closing(load_in_turn()) as cargoes:
         if target.write_catalog:
-            target.write_catalog(load_in_turn(), draft)
+            target.write_catalog(cargoes, draft)
         elif target.write_car:
             is_whole_folder = len(sources) == 1 and not target.suffixes
-            for cargo in load_in_turn():
+            for cargo in cargoes:
                 target.write_car(
                     cargo, draft if is_whole_folder else draft / (cargo.stem + "".join(target.suffixes[:1]))
                 )
