@@ -29,6 +29,7 @@ def insert(
     sun: Annotated[tuple[float, float] | None, arg(metavar="AZIMUTH ELEVATION")] = None,
     harmonize: bool = True,
     teacher: TeacherName = None,
+    gloss: bool = True,
     segment: bool = True,
     save_assets: bool = False,
     seed: int = 0,
@@ -44,8 +45,9 @@ def insert(
         camera_height: Its camera's height over the road.
         pitch: How far its camera looks down.
         sun: Degrees to the left of ahead, and above the horizon. By default, estimated.
-        harmonize: Leave the cars' colours as they are.
+        harmonize: Leave the assets' colours as they are.
         teacher: Another teacher for harmonizing: trained weights, or an image-to-image function to import.
+        gloss: Leave out the sun's side light and the scene's reflections.
         segment: Outline the labelled objects in front of a car by their boxes and lidar, not by SAM 2.
         save_assets: Also write each car as an asset, in the scene's light.
         seed: Of the camera's and the lidar's noise.
@@ -75,7 +77,7 @@ def insert(
         raise InputError("no car was given: use --car ASSET X Y HEADING, or `cars` in a scene file")
     check_destination(out, overwrite, inputs=[*stage.files, *(str(each.vehicle) for each in cars)])
     result = scenes.insert(
-        stage, cars, harmonize=harmonize, teacher=_teacher(teacher), sun=light, segment=segment, seed=seed
+        stage, cars, harmonize=harmonize, teacher=_teacher(teacher), gloss=gloss, sun=light, segment=segment, seed=seed
     )
     result.save(out, overwrite, save_assets, progress=sys.stdout.isatty())
     _warn(result.warnings)
@@ -93,6 +95,7 @@ def augment(
     traffic: Literal["right", "left"] = "right",
     harmonize: bool = True,
     teacher: TeacherName = None,
+    gloss: bool = True,
     segment: bool = True,
 ) -> None:
     """Copy a KITTI data set, with cars on the free road of its training frames. Run the same command again to resume.
@@ -105,8 +108,9 @@ def augment(
         cars: The most to put into one frame.
         splits: A folder with train.txt and val.txt. By default, the source's ImageSets.
         traffic: The side of the road that it keeps to.
-        harmonize: Leave the cars' colours as they are.
+        harmonize: Leave the assets' colours as they are.
         teacher: Another teacher for harmonizing: trained weights, or an image-to-image function to import.
+        gloss: Leave out the sun's side light and the scene's reflections.
         segment: Outline the labelled objects in front of a car by their boxes and lidar, not by SAM 2.
     """
     from unposed3d import scene as scenes
@@ -120,6 +124,7 @@ def augment(
         traffic=traffic,
         harmonize=harmonize,
         teacher=_teacher(teacher),
+        gloss=gloss,
         segment=segment,
         splits=splits,
         progress=sys.stdout.isatty(),

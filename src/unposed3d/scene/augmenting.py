@@ -50,6 +50,7 @@ class Filling:
     cars: int = 3  # the most in a frame
     traffic: Side = "right"
     harmonize: bool = True
+    gloss: bool = True
     segment: bool = True
 
     def __post_init__(self) -> None:
@@ -64,8 +65,15 @@ class Filling:
         drawn = [assets[number] for number in random.choice(len(assets), self.cars, replace=len(assets) < self.cars)]
         vehicles = [_load(asset) for asset in drawn]
         placements = choose_places(frame, vehicles, self.traffic, random)
-        options = {"harmonize": self.harmonize, "segment": self.segment}
-        insertion = insert(Scene([frame]), placements, teacher=teacher, seed=int(random.integers(2**31)), **options)
+        insertion = insert(
+            Scene([frame]),
+            placements,
+            harmonize=self.harmonize,
+            teacher=teacher,
+            gloss=self.gloss,
+            segment=self.segment,
+            seed=int(random.integers(2**31)),
+        )
         return insertion, [drawn[vehicles.index(trip.vehicle)] for trip in insertion.trips]
 
 
@@ -87,6 +95,7 @@ def augment(
     traffic: Side = "right",
     harmonize: bool = True,
     teacher: Teacher | None = None,
+    gloss: bool = True,
     segment: bool = True,
     splits: PathLike | None = None,
     progress: bool = False,
@@ -102,6 +111,7 @@ def augment(
         traffic: the side of the road that it keeps to.
         harmonize: match each car's colours to its frame's light.
         teacher: the image-to-image function that harmonizing follows. By default, the bundled one.
+        gloss: add the sun's side light, and the scene's reflections in paint and glass.
         segment: outline with SAM 2 the labelled objects that stand in front of a car.
         splits: a folder with train.txt and val.txt. By default, the source's `ImageSets`.
         progress: show a bar.
@@ -109,7 +119,7 @@ def augment(
     Raises:
         Unposed3dError: with one line that names the cause.
     """
-    filling, out = Filling(seed, cars, traffic, harmonize, segment), Path(out)
+    filling, out = Filling(seed, cars, traffic, harmonize, gloss, segment), Path(out)
     assets, data = asset_folders(library), Source.open(Path(source), None if splits is None else Path(splits))
     for given in (source, data.labelled[0].image.parent.parent, library):
         if out.resolve().is_relative_to(Path(given).resolve()) or Path(given).resolve().is_relative_to(out.resolve()):
@@ -148,7 +158,7 @@ def _recipe(filling: Filling, data: Source, assets: Sequence[Path], teacher: Tea
             digests["data"].update(f"{frame.name} {frame.lidar.stat().st_size}".encode() + frame.labels.read_bytes())
         for asset in assets:
             digests["library"].update(bytes(Path(asset.name)) + (asset / RECORD_FILE).read_bytes())
-    named = teacher and getattr(teacher, "__qualname__", type(teacher).__qualname__)
+    named = None if teacher is None else getattr(teacher, "__qualname__", type(teacher).__qualname__)
     return asdict(filling) | {"teacher": named} | {key: digest.hexdigest() for key, digest in digests.items()}
 
 

@@ -24,7 +24,7 @@ LARGEST_SIDE = 1024
 
 def backdrop_of(car: PosedCar, surroundings: Surroundings, daylight: Daylight) -> Backdrop | None:
     """The frame with the car's shadow but without the car, through a pinhole. None if the car is out of it."""
-    frame, layer = surroundings.frame, draw(car, surroundings, Look())
+    frame, layer = surroundings.frame, draw(car, surroundings, daylight, Look())
     if layer is None:
         return None
     image, visible, camera = frame.image / 255, torch.ones(frame.image.shape[1:]), car.camera(frame)

@@ -48,13 +48,13 @@ def compose(
     surroundings: Surroundings, cars: Sequence[PosedCar], daylight: Daylight, look: Look, seed: int
 ) -> Composite:
     frame, generator = surroundings.frame, torch.Generator().manual_seed(seed)
-    layers = {car.number: layer for car in cars if (layer := draw(car, surroundings, look))}
+    layers = {car.number: layer for car in cars if (layer := draw(car, surroundings, daylight, look))}
     shadows = [shadow for car in cars if (shadow := shadow_of(car.vehicle, car.pose, surroundings, daylight))]
     shown = {number: _unhidden(layer, list(layers.values())) for number, layer in layers.items()}
     pixels, distance = frame.image.clone(), surroundings.distance.clone()
     instances = torch.zeros_like(pixels[0])
 
-    if windows := [part.window for part in (*layers.values(), *shadows)]:
+    if windows := [layer.window for layer in layers.values()] + [shadow.window for shadow in shadows]:
         changed = Window.around(torch.tensor(windows).view(-1, 2).float())
         image = shaded(frame.image[changed.slices] / 255, shadows, changed, daylight)
         cover, paint = torch.zeros_like(image[0]), torch.zeros_like(image)

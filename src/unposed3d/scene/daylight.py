@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import torch
 import torch.nn.functional as F
@@ -12,8 +12,10 @@ from torch import Tensor
 
 from unposed3d.geometry.images import LUMA, ramp
 from unposed3d.runtime.errors import InputError
+from unposed3d.scene.boxes import Box, moved
 from unposed3d.scene.frames import Frame
 from unposed3d.scene.ground import Ground, lowest_points
+from unposed3d.scene.panorama import clear_sky, panorama_of
 from unposed3d.scene.windows import Window
 
 REACH, CELL = 30.0, 0.25  # metres around the camera that are looked at, and the side of a cell
@@ -24,16 +26,16 @@ GREENEST = 0.12  # ground with more green than this, for its brightness, is gras
 BLACK = 0.02  # added to a value before its logarithm
 SHADED_SHARE = (0.04, 0.88)  # a dark class may be small, but a small bright one is road paint
 SUNNY_CONTRAST = (1.4, 1.9)  # lit ÷ shaded ground, from what two pavings may show to what only the sun does
-BLUE_SKY, CLEAR_SKY = 0.12, (0.03, 0.25)  # blue less red, and the share of the sky that has it
 DIMMEST_SUNLIGHT = (0.14, 0.28)  # cameras expose sunlit ground brighter than this
 USUAL_SHADE = (0.4, 0.44, 0.52)  # shaded ÷ lit ground under a clear sky
 AZIMUTHS = torch.arange(0.0, 360, 10)
-ELEVATIONS = torch.arange(15.0, 75, 5)
-STRIDES = 0.3 * 1.22 ** torch.arange(18)  # metres from a spot at which things may shade it
+ELEVATIONS = torch.arange(25.0, 75, 5)  # a wrong shadow from a lower sun would be too long to overlook
+STRIDES = CELL * torch.arange(1.5, 24)  # metres from a spot at which things may shade it
 TOP_BEAMS, UNSEEN_HEIGHT = 0.015, 2.5  # what comes within these radians of the sensor's limit is this much taller
-EXPLAINED = 0.92  # the chance that ground is dark where a measured thing would shade it
+LOWEST_TOP = 0.025  # radians; lidars reach higher than this
+EXPLAINED = 0.8  # the chance that ground is dark where a measured thing would shade it
 CONVINCING = 12.0  # log-likelihood
-USUAL_ELEVATION = (42.0, 25.0)  # mean and σ; the dark foot of any object argues for a high sun
+USUAL_ELEVATION = (44.0, 20.0)  # mean and σ; the dark foot of any object argues for a high sun
 UNSURE_ELEVATION = 62.0
 SOFTNESS = {"sure": 0.02, "unsure": 0.15}  # metres of penumbra for each metre of height
 
@@ -63,6 +65,7 @@ class Daylight:
     sun: Sun
     lit: float  # the brightness of sunlit ground
     shade: Tensor  # RGB [3] of shaded ÷ lit ground, were the sky clear
+    panorama: Tensor = field(repr=False)
     softness: float = SOFTNESS["sure"]
 
     @property
@@ -74,18 +77,24 @@ class Daylight:
         depth = math.log(float(self.shade @ torch.tensor(LUMA)))
         return ramp(1 - (brightness / self.lit).clamp_min(1e-3).log() / depth, 0.15, 0.9)
 
+    def sunlit_at(self, frame: Frame, box: Box) -> float:
+        """How much sun falls on the ground of a box's footprint, as far as the frame shows."""
+        grid = F.pad(torch.cartesian_prod(*[torch.linspace(-0.5, 0.5, 9)] * 2), (0, 1))
+        colors = frame.colors_at(frame.in_picture(moved(grid * torch.tensor(box.size), box.pose))[1])
+        return float(self.sunlit(colors @ torch.tensor(LUMA)).mean()) if len(colors) else 0.5
+
 
 def judge_daylight(views: Sequence[tuple[Frame, Ground]], given: Sun | None = None) -> Daylight:
     """One light for all these frames, in which whatever `given` leaves open is estimated."""
     spots = [_ground_spots(frame, ground) for frame, ground in views]
     colors = torch.cat([colors for _, colors in spots])
     lit, shade, contrast = _light_and_shade(colors)
-    sky = max(_clear_sky(frame) for frame, _ in views)
+    sky = max(clear_sky(frame) for frame, _ in views)
     clear = max(contrast, sky) * float(ramp(torch.tensor(lit), *DIMMEST_SUNLIGHT))
+    light = Daylight(given or Sun(0, 90), lit, shade, panorama_of(views[len(views) // 2][0], lit, clear))
     if given:
-        return Daylight(replace(given, cloud=1 - clear) if given.cloud is None else given, lit, shade)
+        return replace(light, sun=replace(given, cloud=1 - clear)) if given.cloud is None else light
 
-    light = Daylight(Sun(0, 90), lit, shade)
     evidence, pull = torch.zeros(len(AZIMUTHS), len(ELEVATIONS)), torch.zeros(2)
     for (frame, ground), (places, colors) in zip(views, spots, strict=True):
         if contrast and len(places):
@@ -95,10 +104,10 @@ def judge_daylight(views: Sequence[tuple[Frame, Ground]], given: Sun | None = No
     evidence *= (-((ELEVATIONS - USUAL_ELEVATION[0]) / USUAL_ELEVATION[1]).square() / 2).exp()
     if evidence.max() > CONVINCING:
         azimuth, elevation = torch.unravel_index(evidence.argmax(), evidence.shape)
-        return Daylight(Sun(float(AZIMUTHS[azimuth]), float(ELEVATIONS[elevation]), 1 - clear), lit, shade)
+        return replace(light, sun=Sun(float(AZIMUTHS[azimuth]), float(ELEVATIONS[elevation]), 1 - clear))
     # A wrong shadow is worse than a vague one. What stands beside a road shades the side that is nearer the sun.
     sun = Sun(math.degrees(math.atan2(pull[1], pull[0])), UNSURE_ELEVATION if pull.any() else 90.0, 1 - clear)
-    return Daylight(sun, lit, shade, SOFTNESS["unsure"])
+    return replace(light, sun=sun, softness=SOFTNESS["unsure"])
 
 
 def _ground_spots(frame: Frame, ground: Ground) -> tuple[Tensor, Tensor]:
@@ -143,16 +152,8 @@ def _light_and_shade(colors: Tensor) -> tuple[float, Tensor, float]:
     contrast = float(ramp(bright @ torch.tensor(LUMA) / (dark @ torch.tensor(LUMA)), *SUNNY_CONTRAST))
     if not contrast:
         return max(float(brightness.median()), BLACK), usual, 0.0
-    return float(brightness[split:].median()), (dark / bright).clamp(0.1, 0.9), contrast
-
-
-def _clear_sky(frame: Frame) -> float:
-    """How surely the bright pixels above the horizon are blue sky, from 0 to 1."""
-    stride = max(frame.camera.width // 150, 1)
-    rising = frame.camera_rays(frame.window)[::stride, ::stride] @ frame.camera.rotation[:, 2] > 0.05
-    red, green, blue = frame.image[:, ::stride, ::stride][:, rising] / 255
-    is_sky = (blue > 0.6) & (blue >= green - 0.02)
-    return float(ramp((is_sky & (blue - red > BLUE_SKY)).sum() / (is_sky.sum() + FEWEST_SAMPLES), *CLEAR_SKY))
+    shade = (dark / bright).clamp(0.1, 0.9).cummax(0).values  # the sky is never warmer than the sun
+    return float(brightness[split:].median()), shade, contrast
 
 
 def _height_map(frame: Frame, ground: Ground) -> Tensor:
@@ -160,9 +161,9 @@ def _height_map(frame: Frame, ground: Ground) -> Tensor:
     side = round(2 * (REACH + float(STRIDES[-1])) / CELL) + 2
     cells = ((frame.points - frame.eye)[:, :2] / CELL + side / 2).floor()
     heights = frame.points[:, 2] - ground.rough_height(frame.points[:, :2])
-    if len(heights):
+    if frame.sweep and len(heights):
         rises = F.normalize(frame.points - frame.eye)[:, 2]
-        heights = heights.where(rises < rises.max() - TOP_BEAMS, UNSEEN_HEIGHT * heights)
+        heights = heights.where(rises < (rises.max() - TOP_BEAMS).clamp_min(LOWEST_TOP), UNSEEN_HEIGHT * heights)
     kept = (heights > ABOVE_GROUND) & ((cells >= 0) & (cells < side)).all(-1)
     x, y = cells[kept].long().T
     tallest = torch.zeros(side * side).scatter_reduce(0, y * side + x, heights[kept], "amax").view(side, side)

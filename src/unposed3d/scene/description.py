@@ -132,7 +132,7 @@ def read_description(path: PathLike) -> Description:
         except msgspec.ValidationError as error:
             raise ValueError(error) from error
         cars = [Placement(path.parent / car.asset, car.position, car.heading, car.track) for car in entry.cars]
-        sun = entry.sun and Sun(entry.sun.azimuth, entry.sun.elevation, entry.sun.cloud)
+        sun = Sun(entry.sun.azimuth, entry.sun.elevation, entry.sun.cloud) if entry.sun else None
         scene = _scene(entry, path)
     return Description(replace(scene, ground_height=entry.ground_height, files=(path, *scene.files)), cars, sun)
 

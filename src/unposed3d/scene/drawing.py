@@ -12,12 +12,14 @@ from torch import Tensor
 
 from unposed3d.asset import Vehicle
 from unposed3d.editing import turn_wheels
-from unposed3d.geometry import Cameras, Splats
+from unposed3d.geometry import Cameras, Splats, colors_to_sh
 from unposed3d.geometry.views import windowed
 from unposed3d.render.conventions import BLUR_VARIANCE
 from unposed3d.render.distorted import render_distorted
 from unposed3d.scene.boxes import Box, moved
+from unposed3d.scene.daylight import Daylight
 from unposed3d.scene.frames import Frame
+from unposed3d.scene.gloss import glossy_colors
 from unposed3d.scene.look import Look
 from unposed3d.scene.surroundings import RAISED, Surroundings
 from unposed3d.scene.windows import Window
@@ -39,11 +41,19 @@ class PosedCar:
     pose: Tensor  # [4, 4], from the vehicle frame to the world
     driven: float = 0.0  # metres
     steer: float = 0.0  # radians
+    sunlit: float | None = None  # the share of the sun that reaches it; None to draw it without gloss
 
     @property
     def splats(self) -> Splats:
         is_turned = self.lit.body and (self.driven or self.steer)
         return turn_wheels(self.lit, steer=self.steer, distance=self.driven) if is_turned else self.lit.splats
+
+    def seen_from(self, eye: Tensor, daylight: Daylight) -> Splats:
+        splats = self.splats
+        if self.sunlit is None or self.vehicle.body is None:
+            return splats
+        colors = glossy_colors(self.vehicle, splats.colors, self.pose, eye, daylight, self.sunlit)
+        return replace(splats, sh=colors_to_sh(colors))
 
     @cached_property
     def hull_points(self) -> Tensor:
@@ -77,7 +87,7 @@ class Layer:
     openness: Tensor  # [h, w], the share that no real thing hides
 
 
-def draw(car: PosedCar, surroundings: Surroundings, look: Look) -> Layer | None:
+def draw(car: PosedCar, surroundings: Surroundings, daylight: Daylight, look: Look) -> Layer | None:
     """None if the car is out of the picture."""
     frame = surroundings.frame
     pixels, ahead = frame.pixels_of(moved(car.hull_points, car.pose))
@@ -91,7 +101,7 @@ def draw(car: PosedCar, surroundings: Surroundings, look: Look) -> Layer | None:
 
     times = min(math.ceil(FINEST_NEEDED / density), MOST_ENLARGED)
     camera = windowed(car.camera(frame), torch.tensor(window).float(), times * window.width, times * window.height)
-    drawn = render_distorted(car.splats, camera, frame.distortion)
+    drawn = render_distorted(car.seen_from(frame.eye, daylight), camera, frame.distortion)
     layers = F.avg_pool2d(torch.cat([drawn.color, drawn.alpha[None], (drawn.alpha * drawn.depth)[None]]), times)
     solid = layers[3] > FAINT
     if not solid.any():

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
+from pathlib import Path
 
 import numpy as np
 
@@ -69,6 +70,7 @@ def insert(
     *,
     harmonize: bool = True,
     teacher: harmonizing.Teacher | None = None,
+    gloss: bool = True,
     sun: Sun | None = None,
     segment: bool = True,
     seed: int = 0,
@@ -80,6 +82,7 @@ def insert(
         cars: each asset, and where it stands or drives.
         harmonize: match each car's colours to the scene's light, once for its whole track.
         teacher: the image-to-image function that harmonizing follows. By default, the bundled one.
+        gloss: add the sun's side light, and the scene's reflections in paint and glass.
         sun: by default, estimated.
         segment: outline with SAM 2 the labelled objects that have no mask and stand in front of a car.
         seed: of the camera's and the lidar's noise.
@@ -90,7 +93,7 @@ def insert(
     if len(cars) > MAX_CARS:
         raise InputError(f"a scene takes up to {MAX_CARS} cars, not {len(cars)}")
     planner, load = Planner(scene, cars), cache(Vehicle.load)
-    vehicles = [car.vehicle if isinstance(car.vehicle, Vehicle) else load(car.vehicle) for car in cars]
+    vehicles = [car.vehicle if isinstance(car.vehicle, Vehicle) else load(Path(car.vehicle)) for car in cars]
     read = lru_cache(SAMPLED_FRAMES)(scene.undrawn)
     drawn = lru_cache(SAMPLED_FRAMES)(lambda index: scene.drawn(read(index)))
 
@@ -120,6 +123,9 @@ def insert(
         if harmonize:
             backdrops = [backdrop_of(trip.at(index), surroundings(index), daylight) for index in shown]
             trip = replace(trip, lit=harmonizing.harmonize(trip.vehicle, list(filter(None, backdrops)), teacher))
+        if gloss:
+            shares = [daylight.sunlit_at(drawn(index), trip.box(index)) for index in shown]
+            trip = replace(trip, sunlit=float(np.mean(shares or [1])))
         lit.append(trip)
     return Insertion(scene, lit, daylight, look, (*warnings, *_collisions(trips, sketches)), seed, surroundings)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from unposed3d.datasets.kitti import INSIDE
 from unposed3d.datasets.kitti_calibration import read_calibration
 from unposed3d.datasets.kitti_frames import KittiFrame, object_frames, read_lidar, sequence_labels, sequences
 from unposed3d.datasets.kitti_labels import DONT_CARE, Label, read_labels
@@ -74,6 +75,13 @@ def updated_labels(labels: Sequence[Label], composite: Composite) -> list[Label]
         else:
             updated.append(replace(label, occlusion=now.thing.occlusion))
     return updated
+
+
+def as_object_label(label: Label) -> Label:
+    """A tracking row has a level of truncation where an object row has a share."""
+    if label.frame is None:
+        return label
+    return replace(label, truncation=1 - INSIDE.get(round(label.truncation), 1.0), frame=None, track=None)
 
 
 def car_labels(composite: Composite, travelled: float = 0.0) -> dict[int, Label]:

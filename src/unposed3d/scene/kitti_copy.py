@@ -78,7 +78,8 @@ def write_splits(source: Source, out: Path) -> None:
 
 def target_of(frame: KittiFrame, folder: Path) -> KittiFrame:
     kinds = {"image_2": "png", "calib": "txt", "label_2": "txt", "velodyne": "bin"}
-    return KittiFrame(*(folder / kind / f"{frame.name}.{suffix}" for kind, suffix in kinds.items()))
+    image, calibration, labels, lidar = (folder / kind / f"{frame.name}.{suffix}" for kind, suffix in kinds.items())
+    return KittiFrame(image, calibration, labels, lidar)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
@@ -17,6 +16,7 @@ from unposed3d.body.splatting import INSET
 from unposed3d.geometry.images import LUMA
 from unposed3d.meshing import closed_surface
 from unposed3d.scene.beams import Beams
+from unposed3d.scene.caching import per_vehicle
 from unposed3d.scene.drawing import PosedCar
 from unposed3d.scene.frames import RealObject, Sweep
 from unposed3d.scene.raycasting import cast_rays
@@ -45,7 +45,7 @@ class _Target:
     intensities: Tensor  # [F]; 0 gives no return
 
 
-@lru_cache(maxsize=16)
+@per_vehicle
 def _target(vehicle: Vehicle) -> _Target:
     surface, half = closed_surface(vehicle), torch.tensor([vehicle.length / 2, vehicle.width / 2, vehicle.height])
     a, b, c = corners = surface.vertices[surface.faces].unbind(1)

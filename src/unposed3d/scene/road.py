@@ -88,7 +88,7 @@ def find_road(frame: Frame, ground: Ground) -> Road | None:
 
 
 def _course(frame: Frame, ground: Ground, points: Tensor) -> tuple[float, float]:
-    """The curve along which road paint, walls, verges and vehicles line up best."""
+    """The curve along which road paint, kerbs, walls and vehicles line up best."""
     points = points[(points[:, 0] < END) & (points[:, 1].abs() < 2 * SIDE)]
     heights = points[:, 2] - ground.rough_height(points[:, :2])
     paved = points[heights.abs() < OBSTACLE[0]]
@@ -96,7 +96,7 @@ def _course(frame: Frame, ground: Ground, points: Tensor) -> tuple[float, float]
         _brightness(frame, paved + torch.tensor([0, side, 0])) for side in (-PAINT_WIDTH, 0, PAINT_WIDTH)
     )
     painted = paved[here > PAINT_CONTRAST * torch.maximum(right, left) + 0.05]
-    standing = points[(heights > 2 * KERB) & (heights < OBSTACLE[1])]
+    standing = _upright(points[heights < OBSTACLE[1]], heights[heights < OBSTACLE[1]])
 
     slopes, bends = torch.cartesian_prod(SLOPES, BENDS).T
     score = 2 * _alignment(painted, slopes, bends) + _alignment(standing, slopes, bends)
@@ -106,6 +106,14 @@ def _course(frame: Frame, ground: Ground, points: Tensor) -> tuple[float, float]
             skew = (slopes + 2 * bends * thing.box.position[0]).atan() - math.radians(thing.box.heading)
             score += 0.3 * (-(skew.sin() / USUAL_SKEW).square() / 2).exp()
     return float(slopes[score.argmax()]), float(bends[score.argmax()])
+
+
+def _upright(points: Tensor, heights: Tensor) -> Tensor:
+    """The points on kerbs, walls and whatever else isn't flat."""
+    columns, rows = (points[:, :2] / torch.tensor([SHORTEST_SLICE, BIN])).floor().long().T
+    cells = ((columns << 16) + rows).unique(return_inverse=True)[1]
+    low, high = (heights.scatter_reduce(0, cells, heights, way, include_self=False)[cells] for way in ("amin", "amax"))
+    return points[high - low > 1.5 * KERB]
 
 
 def _brightness(frame: Frame, points: Tensor) -> Tensor:

@@ -75,7 +75,7 @@ def save(insertion: Insertion, directory: PathLike, overwrite: bool, assets: boo
             if scene.kitti_labels is not None:
                 real = kitti.updated_labels(scene.kitti_labels[index], composite)
                 added = kitti.car_labels(composite, scene.stride * index).values()
-                rows = [replace(label, frame=None, track=None) for label in (*real, *added)]
+                rows = [*map(kitti.as_object_label, real), *added]
                 path("label_2", f"{name}.txt").write_text(format_labels(rows), encoding="utf-8")
         if scene.splats is not None:
             write_ply(merged_splats(insertion, scene.splats), draft / "scene.ply")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
@@ -14,12 +13,13 @@ from unposed3d.asset import Vehicle
 from unposed3d.asset.contact import GAMMA, GroundMap, contact_shadow
 from unposed3d.geometry.images import blur, luma, ramp
 from unposed3d.scene.boxes import moved
+from unposed3d.scene.caching import per_vehicle
 from unposed3d.scene.daylight import Daylight
 from unposed3d.scene.surroundings import Surroundings
 from unposed3d.scene.windows import Window
 
 STEP = 0.04  # metres
-SLABS, POINTS = 5, 6000  # a car's shadow is that of so many convex slices of so many of its splats
+SLABS, POINTS = 5, 3000  # a car's shadow is that of so many convex slices of so many of its splats
 LOWEST_SUN = 8.0  # degrees; a lower sun casts the same shadow
 EDGE = 0.03  # metres of penumbra at the ground
 ROW_SAMPLES = 3  # a pixel far away covers a long strip of road
@@ -28,7 +28,7 @@ UNDERNEATH = (0.55, 0.85)  # the contact shadow at which no sun is trusted to re
 CONTACT_IN_SUN = 0.45  # what is left of the contact shadow on ground that the sun still reaches
 TEXTURE = 1.2  # pixels of the ground's own grain, which isn't shade
 
-_contact = lru_cache(maxsize=8)(contact_shadow)
+_contact = per_vehicle(contact_shadow)
 
 
 def cast_shadow(vehicle: Vehicle, sun: Tensor, softness: float) -> GroundMap:

@@ -21,8 +21,9 @@ DEPTH_SLACK = 0.1  # metres
 # A pixel goes to the lidar point that costs least. Costs are squared distances, in spacings between points.
 REACH = 2.2
 COLOR_STEP, MOST_FOR_COLOR = 0.09, 3.0  # a change in the root of the colour that costs 1, and the most it can cost
-NEAR_BONUS = 0.5  # for being e times nearer: the lidar sees past edges that the camera doesn't
-RAGGEDNESS = 0.3  # of the spacing, which is smoothed away from an edge
+NEAR_BONUS = 0.25  # for being e times nearer: the lidar sees past edges that the camera doesn't
+RAGGEDNESS, JAGGEDNESS = 0.38, 0.6  # smoothed away from an edge: of the spacing, or in pixels for a depth map or mask
+EDGE = (0.4, 0.72)  # cuts into what hides a car, since a fringe of old background shows more than a lost sliver
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +31,7 @@ class Surroundings:
     frame: Frame
     distance: Tensor  # [H, W], metres from the camera; infinite where unknown
     height: Tensor  # [H, W], world z; infinite on labelled objects
-    raggedness: float = 0.0  # pixels
+    raggedness: float = JAGGEDNESS  # pixels
 
     @staticmethod
     def of(frame: Frame) -> Surroundings:
@@ -69,9 +70,7 @@ class Surroundings:
             return torch.ones_like(seen)
         along = (frame.eye - pose[:3, 3])[:2] @ up[:2] + seen * (frame.rays(window)[..., :2] @ up[:2])
         hidden = (nearer & (along + up[2] * (self.height[window.slices] - pose[2, 3]) > RAISED)).float()
-        if self.raggedness:
-            hidden = ramp(blur(hidden, self.raggedness), 0.35, 0.65)
-        return 1 - hidden
+        return 1 - ramp(blur(hidden, self.raggedness), *EDGE)
 
 
 def _from_lidar(frame: Frame) -> Surroundings:

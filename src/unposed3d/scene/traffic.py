@@ -14,7 +14,7 @@ from torch import Tensor
 
 from unposed3d.asset import Vehicle
 from unposed3d.scene import outlines
-from unposed3d.scene.boxes import Box
+from unposed3d.scene.boxes import UNIT_CORNERS, Box, moved
 from unposed3d.scene.frames import Frame
 from unposed3d.scene.ground import Ground, ground_of, standing_pose
 from unposed3d.scene.placing import Placement
@@ -30,11 +30,12 @@ LANE, WANDER, SKEW = 3.4, 0.2, 1.5  # metres wide; σ of a car's offset in metre
 KERB_GAP, SQUEEZE = 0.25, 0.6  # metres kept from the road's edge, and by which a lane may be moved for that
 CLEARANCE = (1.0, 0.3)  # metres kept free at each end and on each side
 ALIGNED = math.cos(math.radians(35))  # a vehicle that faces further from the road's course is crossing it
-FEWEST_ON_ROAD = 8  # lidar points under and around a car
-LOOK_AROUND = 2.0  # metres before and behind it in which those may lie
-UNEVEN, MOST_UNEVEN = 0.07, 0.05  # metres from its plane, and the share of those points that may be further
+WHEELS = (0.6, 0.88, 0.0)  # wheelbase and track, as shares of a car's size
+WHEEL_POINTS, LOOK_AROUND = 7, 2.0  # lidar points that vouch for the road at a wheel, and metres within which they lie
+WHEEL_SLACK = 0.045  # metres from the plane, of their median
+UNEVEN, MOST_UNEVEN = 0.07, 0.05  # metres from its plane, and the share of the points under it that may be further
 STEEPEST = 0.15
-MOST_HIDDEN, MOST_CUT_OFF = 0.5, 0.4  # shares of a 2D box, whether the car's or another's
+NOTICEABLE, MOST_HIDDEN, MOST_CUT_OFF = 0.2, 0.7, 0.4  # shares of a 2D box, whether the car's or another's
 
 
 def choose_places(
@@ -80,11 +81,13 @@ class Street:
         farthest = min(FARTHEST, road.stations[-1])
         lines = np.array([*(LANE * np.arange(-3, 4)), *(offset for _, offset, _ in self.traffic)])
         for _ in range(TRIES if farthest > NEAREST else 0):
-            x = NEAREST + (farthest - NEAREST) * random.random() ** 1.3
+            x = NEAREST + (farthest - NEAREST) * random.random() ** 1.5
             edges = np.array([road.edges_at(x + along) for along in (-length / 2, 0, length / 2)])
             least, most = edges[:, 0].max() + width / 2 + KERB_GAP, edges[:, 1].min() - width / 2 - KERB_GAP
             lanes = lines[(lines > least - SQUEEZE) & (lines < most + SQUEEZE)]
-            if least <= most and len(lanes):
+            if most - least <= LANE:  # too narrow to have lanes
+                lanes = np.append(lanes, np.clip([least, most], -LANE / 2, LANE / 2))
+            if least <= most:
                 offset = float(np.clip(random.choice(lanes) + random.normal(0, WANDER), least, most))
                 heading = road.heading(x) + random.normal(0, SKEW) + (180 if self.is_oncoming(x, offset) else 0)
                 yield Box((x, road.middle(x) + offset, 0.0), size, math.remainder(heading, 360))
@@ -110,15 +113,15 @@ class Street:
             return None
         place = torch.tensor(box.position[:2], dtype=torch.float32)
         plane = self.ground.planes(place[None])[0]
-        points = points[box.grown(LOOK_AROUND, CLEARANCE[1]).covers(points)]
+        points = points[box.grown(LOOK_AROUND, LOOK_AROUND).covers(points)]
         heights = points[:, 2] - plane[0] - (points[:, :2] - place) @ plane[1:]
         if (room.covers(points) & (heights > OBSTACLE[0]) & (heights < box.size[2] + OBSTACLE[0])).any():
             return None
-        under = heights[box.grown(LOOK_AROUND, 0).covers(points) & (heights.abs() < OBSTACLE[0])]
-        is_even = len(under) >= FEWEST_ON_ROAD and (under.abs() > UNEVEN).float().mean() <= MOST_UNEVEN
+        low = heights.abs() < 2 * OBSTACLE[0]
         box = replace(box, position=(*box.position[:2], float(plane[0])))
         pose = standing_pose(place, torch.tensor(math.radians(box.heading)), plane)
-        return box if is_even and plane[1:].norm() < STEEPEST and self._is_in_view(box, pose) else None
+        is_road = plane[1:].norm() < STEEPEST and _is_even(box, points[low], heights[low])
+        return box if is_road and self._is_in_view(box, pose) else None
 
     def _is_in_view(self, box: Box, pose: Tensor) -> bool:
         """Whether it shows, and leaves everything else showing."""
@@ -129,12 +132,27 @@ class Street:
         nearest = (box.corners - frame.eye).norm(dim=-1).min()
         if self.surroundings.openness(window, nearest, pose).mean() < 1 - MOST_HIDDEN:
             return False
-        boxes = sorted([*self.taken, box], key=lambda each: math.hypot(*each.position[:2]))
-        covered = torch.zeros(frame.image.shape[1:], dtype=torch.bool)
-        for number, each in enumerate(boxes):
-            part = frame.window_of(each.corners)
-            is_affected = number >= boxes.index(box) and (part & window).area
-            if is_affected and covered[part.slices].float().mean() > MOST_HIDDEN:
-                return False
-            covered[part.slices] = True
+        parts = {each: frame.window_of(each.corners) for each in (*self.taken, box)}
+        for each, part in parts.items():
+            if each is box or (_range(each) > _range(box) and (part & window).area > NOTICEABLE * part.area):
+                covered = torch.zeros(part.height, part.width)
+                for other, over in parts.items():
+                    if _range(other) < _range(each) and (over & part).area:
+                        covered[(over & part).inside(part)] = 1
+                if covered.mean() > MOST_HIDDEN:
+                    return False
         return True
+
+
+def _is_even(box: Box, points: Tensor, heights: Tensor) -> bool:
+    """Whether the lidar saw level road under the box and near each of its wheels."""
+    under = heights[box.covers(points)]
+    wheels = moved(UNIT_CORNERS[:4] * torch.tensor(box.size) * torch.tensor(WHEELS), box.pose)
+    if len(points) < WHEEL_POINTS or (under.abs() > UNEVEN).sum() > MOST_UNEVEN * len(under):
+        return False
+    away, nearest = (points[:, :2] - wheels[:, None, :2]).norm(dim=-1).topk(WHEEL_POINTS, largest=False)
+    return bool((away < LOOK_AROUND).all() and (heights[nearest].median(1).values.abs() < WHEEL_SLACK).all())
+
+
+def _range(box: Box) -> float:
+    return math.hypot(*box.position[:2])

@@ -26,12 +26,15 @@ class Trip:
     lit: Vehicle  # in the scene's light
     course: Course
     poses: Tensor  # [T, 4, 4]
+    sunlit: float | None = None  # as in PosedCar
 
     def at(self, index: int) -> PosedCar:
         """The car in one of `course.frames`."""
         step = index - self.course.frames.start
         steer = self.course.steer(step, self.vehicle.wheelbase or 0.0)
-        return PosedCar(self.number, self.vehicle, self.lit, self.poses[step], float(self.course.driven[step]), steer)
+        return PosedCar(
+            self.number, self.vehicle, self.lit, self.poses[step], float(self.course.driven[step]), steer, self.sunlit
+        )
 
     def box(self, index: int) -> Box:
         size = (self.vehicle.length, self.vehicle.width, self.vehicle.height)
@@ -62,7 +65,7 @@ class Planner:
                 planes.append(ground.planes(place[None])[0] if height is None else torch.tensor([height, 0, 0]))
 
     def trips(self, vehicles: Sequence[Vehicle]) -> list[Trip]:
-        trips = []
+        trips: list[Trip] = []
         for vehicle, course, planes in zip(vehicles, self.courses, self.planes, strict=True):
             places, headings = (torch.tensor(values).float() for values in (course.places, course.headings))
             poses = standing_pose(places, headings, _smoothed(torch.stack(planes)))

@@ -1,0 +1,71 @@
+"""A guess at everything around a camera, from the part that it sees, for paint and glass to mirror."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from unposed3d.geometry.images import blur, pixel_centres, ramp, resize, sample
+from unposed3d.scene.frames import Frame
+
+WIDTH, HEIGHT = 96, 48
+RESPONSE = 1.3  # from a picture's values to light; under 2.2, since cameras' tone curves deepen the shadows
+THUMBNAIL = 96  # pixels across
+WIDEST = math.radians(50)  # to each side, of the picture that is used
+SKYLINE = (math.radians(12), math.radians(28))  # over which houses and trees give way to sky
+CLIPPED, OVEREXPOSURE = (0.85, 1.0), 2.0  # a white pixel stands for this many times its light
+BLUE_SKY, CLEAR_SKY = 0.12, (0.03, 0.25)  # blue less red, and the share of the sky that has it on a clear day
+CLEAR_TINT = (0.62, 0.85, 1.15)  # of the sky overhead, against that at the horizon
+SKY_OVER_GROUND = 1.5  # in brightness, where no sky shows
+FEWEST_PIXELS = 50
+
+
+def _sky_pixels(frame: Frame) -> Tensor:
+    """RGB [3, N] of the bright and cool pixels above the horizon."""
+    stride = max(frame.camera.width // 150, 1)
+    rising = frame.camera_rays(frame.window)[::stride, ::stride] @ frame.camera.rotation[:, 2] > 0.05
+    colors = frame.image[:, ::stride, ::stride][:, rising] / 255
+    return colors[:, (colors[2] > 0.6) & (colors[2] >= colors[1] - 0.02)]
+
+
+def clear_sky(frame: Frame) -> float:
+    """How surely the sky is blue, from 0 to 1."""
+    red, _, blue = _sky_pixels(frame)
+    return float(ramp((blue - red > BLUE_SKY).sum() / (len(blue) + FEWEST_PIXELS), *CLEAR_SKY))
+
+
+def _light(colors: Tensor) -> Tensor:
+    """From a picture's RGB [3, ...]."""
+    return colors**RESPONSE * (1 + (OVEREXPOSURE - 1) * ramp(colors.amin(0), *CLIPPED))
+
+
+def panorama_of(frame: Frame, lit_ground: float, clear: float) -> Tensor:
+    """Light [3, HEIGHT, WIDTH] for `light_from`. The picture is mirrored behind, and its edges fill the sides."""
+    x, y = (pixel_centres(WIDTH, HEIGHT) / torch.tensor([WIDTH, HEIGHT])).unbind(-1)
+    azimuth, elevation = (x - 0.5) * math.tau, (y - 0.5) * math.pi
+    ahead = frame.camera.rotation[2]
+    facing, half = (
+        torch.atan2(ahead[1], ahead[0]),
+        min(math.atan(frame.camera.width / 2 / frame.camera.focal[0]), WIDEST),
+    )
+    aside = (azimuth - facing).sin().asin()
+    folded = half * (0.7 + 0.25 * ((aside.abs() / half - 1) * math.tau).cos())
+    azimuth = facing + aside.where(aside.abs() < half, aside.sign() * folded)
+    rays = torch.stack([azimuth.cos(), azimuth.sin(), elevation.clamp(-0.6, 0.6).tan()], -1)
+    pixels = frame.pixels_of(frame.eye + rays.flatten(0, 1))[0] / torch.tensor(frame.window[2:])
+    small = resize(frame.image, THUMBNAIL, THUMBNAIL // 2) / 255
+    seen = _light(sample(small, pixels * torch.tensor([THUMBNAIL, THUMBNAIL // 2]))).view(3, HEIGHT, WIDTH)
+
+    shown = F.pad(_sky_pixels(frame), (0, FEWEST_PIXELS), value=min(SKY_OVER_GROUND * lit_ground, 1))
+    sky = _light(shown).mean(1) * torch.tensor(CLEAR_TINT) ** clear
+    return blur(torch.lerp(seen, sky[:, None, None], ramp(elevation, *SKYLINE)), 0.5)
+
+
+def light_from(panorama: Tensor, directions: Tensor) -> Tensor:
+    """RGB [N, 3] that comes from unit `directions` [N, 3] of the world."""
+    x, y, z = directions.T
+    places = torch.stack([torch.atan2(y, x) * (WIDTH / math.tau), z.clamp(-1, 1).asin() * (HEIGHT / math.pi)], -1)
+    return sample(panorama, places + torch.tensor([WIDTH / 2, HEIGHT / 2])).T
