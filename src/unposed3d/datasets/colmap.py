@@ -17,7 +17,7 @@ from unposed3d.datasets.cars import Car, Frame, Scan
 from unposed3d.datasets.folders import FolderPerCar, frame_of, name_of
 from unposed3d.datasets.parsing import ENCODING, numbers, read_json, reading, relative_path
 from unposed3d.geometry.lens import Distortion
-from unposed3d.photos.gather import _natural_order
+from unposed3d.photos.gather import natural_order
 from unposed3d.runtime.errors import ModelError
 
 MODEL_FOLDERS = ("sparse/0", "sparse", "colmap/sparse/0", ".")
@@ -109,7 +109,7 @@ def read_car(folder: Path) -> Car:
             raise ValueError("it has no cameras and images files")
         model = _read_model(cameras)
         frames = [_read_frame(folder, image) for image in model.images.values() if image.has_pose]
-    frames.sort(key=lambda frame: (frame.photo.parent, _natural_order(frame.photo)))
+    frames.sort(key=lambda frame: (frame.photo.parent, natural_order(frame.photo)))
     return Car(name_of(folder), tuple(frames), scan=_read_scan(cameras.parent))
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from unposed3d.datasets.cars import Car, Frame
 from unposed3d.datasets.parsing import reading
-from unposed3d.photos.gather import _natural_order
+from unposed3d.photos.gather import natural_order
 from unposed3d.photos.images import IMAGE_SUFFIXES
 from unposed3d.photos.video import VIDEO_SUFFIXES
 
@@ -22,7 +22,7 @@ PROBED_FOLDERS = 100  # to recognise a layout
 def visible_entries(folder: Path) -> list[Path]:
     """What a folder holds, with 2.jpg before 10.jpg."""
     with reading(folder):
-        return sorted((path for path in folder.iterdir() if not path.name.startswith(CLUTTER)), key=_natural_order)
+        return sorted((path for path in folder.iterdir() if not path.name.startswith(CLUTTER)), key=natural_order)
 
 
 def is_footage(path: Path) -> bool:

@@ -19,7 +19,8 @@ from unposed3d.evaluation.appearance import APPEARANCE_FIGURES, Judge, beside_it
 from unposed3d.evaluation.results import REFUSALS, Job, Results, Scores, means
 from unposed3d.evaluation.surfaces import SIZE_FIGURES, compare_surfaces, size_errors, size_of
 from unposed3d.fitting.survey import survey
-from unposed3d.geometry.cameras import azimuth_error
+from unposed3d.geometry import Cameras
+from unposed3d.geometry.cameras import azimuth_error, camera_errors
 from unposed3d.geometry.images import mask_box
 from unposed3d.losses import Lpips
 from unposed3d.photos import load_photo
@@ -33,6 +34,9 @@ FIGURES = {
     "zoomed_length": ("Length error, cropped and zoomed", ".1%"),
     "zoomed_refused": ("Refused once cropped and zoomed", ".0%"),
     "azimuth": ("Median azimuth error, °", ".2f"),
+    "rotation": ("Median rotation error, °", ".2f"),
+    "distance": ("Median distance error, at the true length", ".1%"),
+    "focal": ("Median focal length error", ".1%"),
     "chamfer": ("Chamfer distance to a fit, m", ".3f"),
     "f_score": ("F-score at 5 cm against a fit", ".3f"),
     "cars": ("Cars", "d"),
@@ -47,7 +51,7 @@ class Trial:
     car: str
     inputs: list[int]
     scores: Scores = field(default_factory=dict)
-    azimuth_errors: list[float] = field(default_factory=list)
+    camera_errors: list[Scores] = field(default_factory=list)
     refusal: str = ""
 
 
@@ -68,6 +72,11 @@ def _cropped_and_zoomed(frame: PosedFrame, seed: int) -> NDArray[np.uint8]:
     box = torch.cat([(low - margins[:2]).clamp_min(0), (high + margins[2:]).minimum(torch.tensor(image.size))])
     cut, zoom = image.crop(tuple(box.round().tolist())), chance.uniform(0.6, 2)
     return np.asarray(cut.resize((round(cut.width * zoom), round(cut.height * zoom))))
+
+
+def _camera_scores(found: Cameras, true: Cameras) -> Scores:
+    errors = {"azimuth": azimuth_error(found, true), **camera_errors(found, true)}
+    return {key: float(error) for key, error in errors.items()}
 
 
 def _against_a_fit(vehicle: Vehicle, car: PosedCar) -> Scores:
@@ -105,12 +114,13 @@ def score_cars(
                 group.append(Trial(car.name, inputs, refusal=str(error)))
                 continue
             targets = [index for index in range(len(car.frames)) if index not in inputs]
-            scores = judge.score(vehicle.with_length(float(car.size[0])).splats, targets)
+            scaled = vehicle.with_length(float(car.size[0]))
+            scores = judge.score(scaled.splats, targets)
             scores |= size_errors(size_of(vehicle), car.size)
             if count == 1:
                 scores |= _zoomed_length(job, frames[0], car, rank) | compare_shape(vehicle, car)
-            pairs = zip(vehicle.cameras, frames, strict=True)
-            group.append(Trial(car.name, inputs, scores, [float(azimuth_error(a.camera, b.camera)) for a, b in pairs]))
+            pairs = zip(scaled.cameras, frames, strict=True)
+            group.append(Trial(car.name, inputs, scores, [_camera_scores(a.camera, b.camera) for a, b in pairs]))
             if sheet.has_room:
                 sheet.add(*beside_its_photo(frames[0].load(), vehicle))
     records = [
@@ -122,11 +132,11 @@ def score_cars(
 
 
 def summarize(trials: Sequence[Trial]) -> Scores:
-    """Means over the cars, the median azimuth error over their photos, and how many were refused."""
+    """Means over the cars, the median camera errors over their photos, and how many were refused."""
     summary = {"cars": len(trials), "refused": sum(bool(trial.refusal) for trial in trials)}
-    errors = [error for trial in trials for error in trial.azimuth_errors]
-    azimuth = {"azimuth": statistics.median(errors)} if errors else {}
-    return {**summary, **means(trial.scores for trial in trials), **azimuth}
+    errors = [error for trial in trials for error in trial.camera_errors]
+    medians = {key: statistics.median(error[key] for error in errors) for key in errors[0]} if errors else {}
+    return {**summary, **means(trial.scores for trial in trials), **medians}
 
 
 def run(job: Job) -> Results:

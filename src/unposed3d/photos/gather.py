@@ -70,14 +70,14 @@ def _expand_folder(source: Any) -> list[Any]:
         raise InputError(f"can't read the folder {source}: {brief_reason(error)}") from error
     if not files:
         raise InputError(f"the folder {source} holds no photos")
-    return sorted(files, key=_natural_order)
+    return sorted(files, key=natural_order)
 
 
 def _is_visible_image(path: Path) -> bool:
     return path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".") and not path.is_dir()
 
 
-def _natural_order(path: Path) -> tuple[list[int | str], str]:
+def natural_order(path: Path) -> tuple[list[int | str], str]:
     """2.jpg comes before 10.jpg."""
     parts = re.split(r"(\d+)", path.name.casefold())
     return [int(part) if part.isdecimal() else part for part in parts], path.name

@@ -96,7 +96,7 @@ def _checked_size(length: float | None, size: ArrayLike | None) -> Tensor | None
     if length is not None and size is not None:
         raise InputError("give the length or the whole size, not both")
     try:
-        sides = [] if size is None else np.array(size, float).reshape(3).tolist()
+        sides = [] if size is None else np.asarray(size, float).reshape(3).tolist()
     except (TypeError, ValueError) as error:
         raise InputError("the size must be three numbers: length, width and height") from error
     for (name, (low, high)), metres in zip(SIZE_RANGES.items(), sides or [length], strict=False):

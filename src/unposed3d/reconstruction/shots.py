@@ -87,7 +87,7 @@ class Shot:
 def _checked_intrinsics(intrinsics: ArrayLike, name: str) -> Tensor:
     problem = f"the intrinsics of {name} must be [[fx, 0, cx], [0, fy, cy], [0, 0, 1]], in pixels"
     try:
-        matrix = torch.from_numpy(np.array(intrinsics, np.float32))
+        matrix = torch.from_numpy(np.asarray(intrinsics, np.float32).copy())
     except (TypeError, ValueError) as error:
         raise InputError(problem) from error
     if matrix.shape != (3, 3) or not matrix.isfinite().all() or (matrix.diagonal()[:2] < 10).any():

@@ -21,6 +21,7 @@ from unposed3d.datasets.prepared import (
     shard_path,
     write_index,
 )
+from unposed3d.evaluation.orienting import oriented
 from unposed3d.geometry.cameras import turned
 from unposed3d.photos import CarFinder, load_photo
 from unposed3d.photos.video import VIDEO_SUFFIXES
@@ -96,6 +97,11 @@ def _write_shard(cars: list[Car], path: Path, digest: str, finder: CarFinder) ->
     writer = ShardWriter(digest)
     for car in cars:
         photos: list[MaskedPhoto] = []
+        try:
+            car = oriented(car)
+        except (InputError, NoVehicleError) as error:
+            writer.skip(car.name, car.frames[0].photo.parent, str(error))
+            continue
         for frame in car.frames:
             try:
                 photos += _masked(frame, finder)
