@@ -138,6 +138,14 @@ def test_gloss_lights_the_side_that_faces_the_sun_and_mirrors_the_sky():
     assert sunny.pixels[2][roof].float().mean() > matte.pixels[2][roof].float().mean() + 15
 
 
+def test_neither_car_nor_shadow_is_darker_than_the_cameras_black():
+    frame = Street().frame()
+    frame.image[:, :30] = 25
+    composite = put(frame, (9, 0, 90), sun=Sun(0, 40))
+    assert composite.pixels.min() == 25
+    assert put(Street().frame(), (9, 0, 90), sun=Sun(0, 40)).pixels.min() < 15
+
+
 def test_a_wholly_hidden_object_becomes_dont_care():
     frame = Street(objects=(Box((14, 0, 0), (0.5, 0.5, 1), 0),)).frame()
     label = Label.at_pose(kitti.to_world().inverse() @ frame.objects[0].box.pose, (0.5, 0.5, 1), (1, 2, 3, 4))

@@ -56,12 +56,14 @@ def compose(
 
     if windows := [layer.window for layer in layers.values()] + [shadow.window for shadow in shadows]:
         changed = Window.around(torch.tensor(windows).view(-1, 2).float())
-        image = shaded(frame.image[changed.slices] / 255, shadows, changed, daylight)
+        before, black = frame.image[changed.slices] / 255, torch.tensor(look.black).view(3, 1, 1)
+        image = shaded(before, shadows, changed, daylight).maximum(before.minimum(black))
         cover, paint = torch.zeros_like(image[0]), torch.zeros_like(image)
         for number, layer in layers.items():
             weight, here = layer.alpha * shown[number], layer.window.inside(changed)
             cover[here] += weight
-            paint[here] += layer.color * shown[number] + weight * look.noise_like(weight, generator)
+            color = layer.color.maximum(black * layer.alpha)
+            paint[here] += color * shown[number] + weight * look.noise_like(weight, generator)
             instances[layer.window.slices].masked_fill_(weight > 0.5, number)
             distance[layer.window.slices] = layer.distance.where(weight > 0.5, distance[layer.window.slices])
         pixels[changed.slices] = paint.addcmul_(image, 1 - cover).mul_(255).clamp_(0, 255).round_().byte()

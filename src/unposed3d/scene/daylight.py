@@ -37,7 +37,7 @@ EXPLAINED = 0.8  # the chance that ground is dark where a measured thing would s
 CONVINCING = 12.0  # log-likelihood
 USUAL_ELEVATION = (44.0, 20.0)  # mean and σ; the dark foot of any object argues for a high sun
 UNSURE_ELEVATION = 62.0
-SOFTNESS = {"sure": 0.02, "unsure": 0.15}  # metres of penumbra for each metre of height
+SOFTNESS = {"sure": 0.008, "unsure": 0.15}  # metres of penumbra for each metre of height
 
 
 @dataclass(frozen=True)
@@ -152,7 +152,11 @@ def _light_and_shade(colors: Tensor) -> tuple[float, Tensor, float]:
     contrast = float(ramp(bright @ torch.tensor(LUMA) / (dark @ torch.tensor(LUMA)), *SUNNY_CONTRAST))
     if not contrast:
         return max(float(brightness.median()), BLACK), usual, 0.0
-    shade = (dark / bright).clamp(0.1, 0.9).cummax(0).values  # the sky is never warmer than the sun
+    # Shade is bluer than sunlight, and any green in it comes from a change of paving.
+    ratio = (dark / bright).clamp(0.1, 0.9)
+    blueness = ((ratio[2] / ratio[0]).clamp_min(1) * usual[2] / usual[0]).sqrt()
+    tint = blueness ** torch.tensor([0, 0.4, 1])
+    shade = (tint * (ratio @ torch.tensor(LUMA)) / (tint @ torch.tensor(LUMA))).clamp_max(0.95)
     return float(brightness[split:].median()), shade, contrast
 
 

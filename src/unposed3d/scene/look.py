@@ -1,4 +1,4 @@
-"""A camera's sharpness and noise: measured in its pictures, and given to the cars."""
+"""A camera's sharpness, noise and black: measured in its pictures, and given to the cars."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ FLATTEST, BOLDEST, SHARPEST = 0.15, 0.3, 0.25  # the shares of tiles, and of the
 FAINTEST_EDGE = (0.15, 0.06)  # in brightness and in colour
 USUAL_BLUR, BLUR_RANGE = 0.6, (0.3, 4.0)  # pixels
 MOST_NOISE = 0.1
+DARKEST, PALEST_BLACK = 0.02, 0.12  # the share of pixels that is black, if it is darker than this
 MOST_SHARPENING, NARROWEST_KERNEL = 0.7, 0.7
 
 
@@ -30,21 +31,23 @@ class Look:
     blur: tuple[float, float] = (USUAL_BLUR, USUAL_BLUR)  # σ of an edge, in pixels
     noise: tuple[float, float] = (0.0, 0.0)  # σ, of values from 0 to 1
     grain: tuple[float, float] = (0.0, 0.0)  # σ of the blur that joins neighbours' noise, in pixels
+    black: tuple[float, ...] = (0.0, 0.0, 0.0)  # RGB of the darkest things, which glare lifts
 
     @staticmethod
     def of(images: Sequence[Tensor]) -> Look:
         """Of uint8 pictures [3, H, W] from one camera."""
         tiles = torch.cat([_tiles(image) for image in images])
+        black = _black(tiles)
         low, high = tiles[:, 0].flatten(1).aminmax(dim=1)
         tiles = tiles[(high < UNCLIPPED[1]) & (high + low > 2 * UNCLIPPED[0])]
         if not len(tiles):
-            return Look()
+            return Look(black=black)
         sharp = _edge_blur(tiles[:, 0], FAINTEST_EDGE[0]) or USUAL_BLUR
         colored = _edge_blur(tiles[:, 1:].flatten(0, 1), FAINTEST_EDGE[1]) or sharp
         residuals = _without_slope(tiles)
         flat = residuals[residuals.square().sum((1, 2, 3)).argsort()[: math.ceil(FLATTEST * len(tiles))]]
         noise, grain = zip(_noise(flat[:, :1]), _noise(flat[:, 1:]), strict=True)
-        return Look((sharp, max(sharp, colored)), noise, grain)
+        return Look((sharp, max(sharp, colored)), noise, grain, black)
 
     def focused(self, layers: Tensor, own_blur: float) -> Tensor:
         """Premultiplied RGBA [4, h, w] that is blurred by `own_blur` already, as the camera sees it."""
@@ -77,6 +80,13 @@ def _tiles(image: Tensor) -> Tensor:
     stride = max(TILE // 2, math.ceil(math.sqrt(height * width / MOST_TILES)))
     tiles = image.unfold(1, TILE, stride).unfold(2, TILE, stride).flatten(1, 2).transpose(0, 1)
     return _mixed(TO_YCC, (tiles / 255).contiguous())
+
+
+def _black(tiles: Tensor) -> tuple[float, ...]:
+    """Zeros if nothing in the picture is dark enough to tell."""
+    colors = tiles[..., ::4, ::4].movedim(1, -1).reshape(-1, 3)
+    darkest = colors[colors[:, 0].topk(int(DARKEST * len(colors)), largest=False).indices].mean(0)
+    return tuple((TO_RGB @ darkest).clamp_min(0).tolist()) if darkest[0] < PALEST_BLACK else (0.0, 0.0, 0.0)
 
 
 def _edge_blur(tiles: Tensor, faintest: float) -> float | None:

@@ -21,8 +21,8 @@ SMALLEST_VEHICLE = (2.2, 1.2)  # length and width
 SMALLEST_SEGMENT = 8  # pixels a side
 
 
-def is_vehicle(thing: RealObject) -> bool:
-    return all(side >= least for side, least in zip(thing.box.size, SMALLEST_VEHICLE, strict=False))
+def is_vehicle(box: Box) -> bool:
+    return all(side >= least for side, least in zip(box.size, SMALLEST_VEHICLE, strict=False))
 
 
 def holds(thing: RealObject, points: Tensor) -> Tensor:

@@ -101,9 +101,9 @@ def _course(frame: Frame, ground: Ground, points: Tensor) -> tuple[float, float]
     slopes, bends = torch.cartesian_prod(SLOPES, BENDS).T
     score = 2 * _alignment(painted, slopes, bends) + _alignment(standing, slopes, bends)
     score -= 0.2 * ((slopes / USUAL_SLOPE).square().log1p() + (bends / USUAL_BEND).square().log1p())
-    for thing in filter(outlines.is_vehicle, frame.objects):
-        if 0 < thing.box.position[0] < END:
-            skew = (slopes + 2 * bends * thing.box.position[0]).atan() - math.radians(thing.box.heading)
+    for box in filter(outlines.is_vehicle, (thing.box for thing in frame.objects)):
+        if 0 < box.position[0] < END:
+            skew = (slopes + 2 * bends * box.position[0]).atan() - math.radians(box.heading)
             score += 0.3 * (-(skew.sin() / USUAL_SKEW).square() / 2).exp()
     return float(slopes[score.argmax()]), float(bends[score.argmax()])
 

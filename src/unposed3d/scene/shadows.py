@@ -18,10 +18,10 @@ from unposed3d.scene.daylight import Daylight
 from unposed3d.scene.surroundings import Surroundings
 from unposed3d.scene.windows import Window
 
-STEP = 0.04  # metres
+STEP = 0.03  # metres
 SLABS, POINTS = 5, 3000  # a car's shadow is that of so many convex slices of so many of its splats
 LOWEST_SUN = 8.0  # degrees; a lower sun casts the same shadow
-EDGE = 0.03  # metres of penumbra at the ground
+EDGE = 0.022  # metres of penumbra at the ground
 ROW_SAMPLES = 3  # a pixel far away covers a long strip of road
 BORDER_SAMPLES = 12
 UNDERNEATH = (0.55, 0.85)  # the contact shadow at which no sun is trusted to reach

@@ -48,7 +48,7 @@ class Surroundings:
         """Masks give exact edges. Without one, a vehicle's outline still closes its glass, which lidar misses."""
         frame = self.frame
         for thing in frame.objects:
-            if thing.mask is None and (frame.depth is not None or (frame.sweep and not outlines.is_vehicle(thing))):
+            if thing.mask is None and (frame.depth is not None or (frame.sweep and not outlines.is_vehicle(thing.box))):
                 continue
             if thing.mask is not None and thing.mask.any():
                 window = Window.around(thing.mask.nonzero().flip(1) + 0.5)

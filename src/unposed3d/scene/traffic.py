@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -65,18 +64,18 @@ class Street:
     side: Side  # that traffic keeps to
     taken: list[Box]
 
-    @cached_property
+    @property
     def traffic(self) -> list[tuple[float, float, bool]]:
-        """The x and offset of each labelled vehicle that follows the road, and whether it is oncoming."""
+        """The x and offset of each vehicle so far that follows the road, and whether it is oncoming."""
         found = []
-        for thing in filter(outlines.is_vehicle, self.surroundings.frame.objects):
-            x, y, _ = thing.box.position
-            if abs(along := math.cos(math.radians(thing.box.heading - self.road.heading(x)))) > ALIGNED:
+        for box in filter(outlines.is_vehicle, self.taken):
+            x, y, _ = box.position
+            if abs(along := math.cos(math.radians(box.heading - self.road.heading(x)))) > ALIGNED:
                 found.append((x, y - self.road.middle(x), along < 0))
         return found
 
     def candidates(self, size: tuple[float, float, float], random: np.random.Generator) -> Iterator[Box]:
-        """In a lane, counted from the camera's own, or in line with a labelled vehicle."""
+        """In a lane, counted from the camera's own, or in line with another vehicle."""
         road, (length, width, _) = self.road, size
         farthest = min(FARTHEST, road.stations[-1])
         lines = np.array([*(LANE * np.arange(-3, 4)), *(offset for _, offset, _ in self.traffic)])
