@@ -11,7 +11,7 @@ from torch.testing import assert_close
 
 from tests.render.scenes import gradients, random_cameras, random_splats, stacked, with_gradients
 from unposed3d.geometry import Cameras, Splats, colors_to_sh, intrinsic_matrix
-from unposed3d.render import composite, project, render
+from unposed3d.render import composite, project, projection, render
 
 examples = settings(max_examples=20, deadline=None, derandomize=True, database=None)
 seeds, sides = st.integers(0, 2**31), st.integers(1, 70)
@@ -57,6 +57,17 @@ def test_thread_count_changes_nothing() -> None:
 
     splats, cameras = random_splats(600), random_cameras(2, width=20, height=100)
     assert_close(run(1), run(3), atol=0, rtol=0)
+
+
+def test_large_clouds_are_projected_in_pieces_to_the_same_effect(monkeypatch: pytest.MonkeyPatch) -> None:
+    def run() -> list[Tensor]:
+        image = stacked(render(splats, cameras))
+        return [image, *gradients(image, inputs).values()]
+
+    splats, cameras, inputs = with_gradients(random_splats(2, 50, degree=2), random_cameras(2, 2))
+    whole = run()
+    monkeypatch.setattr(projection, "PIECE", 16)
+    assert_close(run(), whole, atol=1e-2, rtol=1e-3)
 
 
 def test_no_splats_give_the_background() -> None:

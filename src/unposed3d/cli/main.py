@@ -1,7 +1,9 @@
 """Chooses the command and reports its errors."""
 
+import inspect
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
 
 import tyro
 
@@ -13,12 +15,32 @@ from unposed3d.runtime.errors import Unposed3dError
 
 COMMANDS = (demo, reconstruct, render, *exports.COMMANDS, *scenes.COMMANDS, *fleet.COMMANDS, prepare, train, evaluate)
 INTERRUPTED = 130
+DEVICE_HELP = "Where the networks and the renderer run. By default $UNPOSED3D_DEVICE, or else the best there is."
+Device = Annotated[str | None, tyro.conf.arg(metavar="auto|cpu|cuda[:N]|mps", help=DEVICE_HELP)]
+
+
+def _with_device(command: Callable[..., None]) -> Callable[..., None]:
+    """The command with one more option, --device."""
+
+    def run(*arguments: Any, device: str | None = None, **options: Any) -> None:
+        if device is not None:
+            from unposed3d.runtime.devices import use_device
+
+            use_device(device)
+        command(*arguments, **options)
+
+    signature = inspect.signature(command)
+    option = inspect.Parameter("device", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Device)
+    vars(run)["__signature__"] = signature.replace(parameters=[*signature.parameters.values(), option])
+    run.__annotations__ = command.__annotations__ | {"device": Device}
+    run.__name__, run.__doc__ = command.__name__, command.__doc__  # tyro would see through functools.wraps
+    return run
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     try:
         tyro.extras.subcommand_cli_from_dict(
-            {command.__name__: command for command in COMMANDS},
+            {command.__name__: _with_device(command) for command in COMMANDS},
             prog="unposed3d",
             description="Metric 3D Gaussian cars from ordinary photos.",
             args=arguments,

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from unposed3d.geometry.images import imagenet_normalized
+from unposed3d.runtime.devices import current_device, on_own_device
 from unposed3d.runtime.errors import ModelError, brief_reason
 
 TRUNK = "hf-hub:timm/vgg16.tv_in1k"
@@ -31,8 +32,9 @@ class Lpips(nn.Module):
         spans = zip((0, *STAGE_ENDS), STAGE_ENDS[:stages], strict=False)
         self.stages = nn.ModuleList(nn.Sequential(*list(layers.children())[start:end]) for start, end in spans)
         self.weights = nn.ParameterList(linear[f"lin{stage}.model.1.weight"].flatten() for stage in range(stages))
-        self.requires_grad_(False).to(memory_format=torch.channels_last)
+        self.requires_grad_(False).to(current_device(), memory_format=torch.channels_last)
 
+    @on_own_device
     def features(self, images: Tensor) -> list[Tensor]:
         """Each stage's unit-length features [B, h, w, C]."""
         hidden, maps = imagenet_normalized(images).contiguous(memory_format=torch.channels_last), []
@@ -42,9 +44,11 @@ class Lpips(nn.Module):
             maps.append(features * (features.square().sum(-1, keepdim=True) + 1e-10).rsqrt())
         return maps
 
+    @on_own_device
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
         return self.distance(self.features(first), self.features(second))
 
+    @on_own_device
     def distance(self, first: list[Tensor], second: list[Tensor]) -> Tensor:
         pairs = zip(first, second, self.weights, strict=True)
         return torch.stack([((a - b).square() @ weight).float().mean((1, 2)) for a, b, weight in pairs]).sum(0)

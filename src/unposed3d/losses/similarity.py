@@ -21,7 +21,7 @@ def _window_matrix(length: int) -> Tensor:
 
 
 def ssim(first: Tensor, second: Tensor) -> Tensor:
-    down, across = (_window_matrix(length) for length in first.shape[-2:])
+    down, across = (_window_matrix(length).to(first.device) for length in first.shape[-2:])
     moments = torch.stack([first, second, first**2 + second**2, first * second])
     mean_a, mean_b, squares, product = down @ moments @ across.T
     mean_squares, mean_product = mean_a**2 + mean_b**2, mean_a * mean_b

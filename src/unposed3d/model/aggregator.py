@@ -43,6 +43,7 @@ class Aggregator(nn.Module):
         kept = torch.arange(count)
         if self.training:
             kept = torch.cat([kept[:1], 1 + torch.randperm(count - 1)[: round(KEPT_PATCHES * count)]])
+        kept = kept.to(features.device)
         features = features[:, :, kept, : self.features].flatten(0, 1)
         tokens = self.embed(self.dropout(features.mT).mT) + 10 * self.places[:, kept]
         tokens = torch.cat([self.camera_token.expand(len(tokens), 1, -1), tokens], 1)

@@ -74,10 +74,10 @@ class CameraHead(nn.Module):
         """The cameras, and the raw (cos, sin) [..., 2] of their azimuths, which shrinks when unsure."""
         heading, tilts, translation, fov = self.mlp(tokens).float().split([2, 2, 3, 1], -1)
         # A quaternion regressed directly must jump somewhere on the way round the car; this doesn't.
-        cos, sin = F.normalize(heading + torch.tensor([0.05, 0]), dim=-1).unbind(-1)
+        cos, sin = F.normalize(heading + heading.new_tensor([0.05, 0]), dim=-1).unbind(-1)
         angles = torch.cat([-torch.atan2(sin, cos).unsqueeze(-1), 0.3 * tilts], -1)
-        about_car, elevation, roll = (angles.unsqueeze(-1) * torch.eye(3)[[2, 0, 2]]).unbind(-2)
-        front = roma.rotmat_to_unitquat(FROM_THE_FRONT).expand(*cos.shape, 4)
+        about_car, elevation, roll = (angles.unsqueeze(-1) * torch.eye(3)[[2, 0, 2]].to(angles)).unbind(-2)
+        front = roma.rotmat_to_unitquat(FROM_THE_FRONT).to(cos).expand(*cos.shape, 4)
         roll, elevation, about_car = map(roma.rotvec_to_unitquat, (roll, elevation, about_car))
         xyzw = roma.quat_composition([roll, elevation, front, about_car])
         return CameraCode(xyzw, 0.3 * translation, fov + TYPICAL_LOG_FOV), heading

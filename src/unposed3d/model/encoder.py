@@ -12,6 +12,7 @@ from transformers import Dinov2Model
 
 from unposed3d.geometry.images import imagenet_normalized
 from unposed3d.geometry.views import View
+from unposed3d.runtime.devices import current_device, run_on
 from unposed3d.runtime.hub import load_pretrained
 from unposed3d.runtime.precision import fast_dtype
 
@@ -20,14 +21,16 @@ MASK_FEATURES = (PATCH // 2) ** 2
 
 
 @cache
-def _dinov2(name: str) -> nn.Module:
-    return load_pretrained(Dinov2Model, name, dtype=fast_dtype(), attn_implementation="eager").eval()
+def _dinov2(name: str, device: torch.device) -> nn.Module:
+    return load_pretrained(Dinov2Model, name, dtype=fast_dtype(device), attn_implementation="eager").to(device).eval()
 
 
 @torch.no_grad()
 def encode_images(encoder: str, images: Tensor) -> Tensor:
     """The class token, then the patch tokens [B, 1 + patches, C], of RGB images [B, 3, H, W]."""
-    return _dinov2(encoder)(imagenet_normalized(images).to(fast_dtype())).last_hidden_state.float()
+    device = current_device()
+    network, images = _dinov2(encoder, device), imagenet_normalized(images).to(fast_dtype(device))
+    return run_on(device, lambda images: network(images).last_hidden_state.float(), images)
 
 
 def encode_crops(encoder: str, crops: Sequence[View]) -> Tensor:

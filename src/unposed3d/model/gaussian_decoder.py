@@ -26,8 +26,8 @@ class GaussianDecoder(nn.Module):
         offset, scale, rotation, opacity, sh = raw.split(self.widths, -1)
         return Splats(
             means=centres.flatten(1, 2) + OFFSET_STEP * offset,
-            wxyz=F.normalize(rotation + torch.tensor([1.0, 0, 0, 0]), dim=-1),
+            wxyz=F.normalize(rotation + raw.new_tensor([1.0, 0, 0, 0]), dim=-1),
             scales=SCALE_RANGE * scale.sigmoid(),
             opacities=(opacity[..., 0] + 2).sigmoid(),
-            sh=sh.unflatten(-1, (-1, 3)) - 0.3 * (torch.arange(sh.shape[-1] // 3) == 0)[:, None],
+            sh=sh.unflatten(-1, (-1, 3)) - 0.3 * (torch.arange(sh.shape[-1] // 3, device=sh.device) == 0)[:, None],
         )

@@ -46,6 +46,6 @@ class GeometryBlocks(nn.Module):
         tokens = 20 * self.tokens.expand(len(z_cls), -1, -1)
         for block in self.blocks:
             tokens = block(tokens, z_cls)
-        step = self.point_head(tokens[:, 1:]).float() * torch.tensor([0.05, *[0.15 * angle_freedom] * 2])
-        size = TYPICAL_SIZE * (0.1 * self.scale_head(tokens[:, 0]).float()).exp()
+        step = self.point_head(tokens[:, 1:]).float() * anchors.new_tensor([0.05, *[0.15 * angle_freedom] * 2])
+        size = TYPICAL_SIZE.to(anchors.device) * (0.1 * self.scale_head(tokens[:, 0]).float()).exp()
         return tokens[:, 1:], from_spherical(to_spherical(anchors) + step), size

@@ -18,6 +18,7 @@ from unposed3d.model.config import ModelConfig
 from unposed3d.model.gaussian_decoder import GaussianDecoder
 from unposed3d.model.geometry_blocks import GeometryBlocks, from_unit_box, to_unit_box
 from unposed3d.model.texture_blocks import TextureBlocks
+from unposed3d.runtime.devices import on_own_device
 
 
 @dataclass(frozen=True)
@@ -58,10 +59,12 @@ class Network(nn.Module):
         self.texture = TextureBlocks(config)
         self.decoder = GaussianDecoder(config, group)
 
+    @on_own_device
     def locate(self, features: Tensor, lenses: Tensor) -> tuple[CameraCode, Tensor]:
         """Only the cameras and their headings."""
         return self.camera_head(self.aggregator(features, lenses).cameras)
 
+    @on_own_device
     def forward(self, features: Tensor, lenses: Tensor, angle_freedom: float = 1.0) -> Prediction:
         """With `angle_freedom` 0, tokens move only along their radius."""
         aggregate = self.aggregator(features, lenses)

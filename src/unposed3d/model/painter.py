@@ -14,6 +14,7 @@ from unposed3d.body.parts import Part
 from unposed3d.body.surface import ATLAS_HEIGHT, ATLAS_WIDTH
 from unposed3d.model.config import ModelConfig
 from unposed3d.model.layers import learned, self_block
+from unposed3d.runtime.devices import on_own_device
 
 COARSEST = 16  # texels across a cell of the attention level
 GEOMETRY_CHANNELS = 8
@@ -84,6 +85,7 @@ class Painter(nn.Module):
         self.fine_head = Conv(finest, 4 * 4, size=1, gain=0.05)  # colour and paint cover of 2 × 2 texels
         self.smooth_head = Conv(finest, 4 + 3 + len(Part), size=1, gain=0.05)  # blending, tone, parts
 
+    @on_own_device
     def forward(self, colors: Tensor, quality: Tensor, geometry: Tensor, features: Tensor) -> Painting:
         """From evidence [B, 2, 3 or 1, H, W], `describe_surface`, and encoder features [B, cells, C]."""
         seen = torch.cat([(3 * colors - 1.2) * (8 * quality).clamp_max(1), 2 * quality], 2).flatten(1, 2)

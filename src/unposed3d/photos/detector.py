@@ -14,6 +14,7 @@ from unposed3d.geometry.images import imagenet_normalized
 from unposed3d.photos.photo import Photo
 from unposed3d.photos.pixels import resize_bytes
 from unposed3d.photos.regions import MIN_SIDE, Box, clip_box
+from unposed3d.runtime.devices import current_device, run_on
 from unposed3d.runtime.errors import ModelError
 from unposed3d.runtime.precision import fast_dtype
 
@@ -39,7 +40,7 @@ class Detection:
 
 def detect_objects(photo: Photo, model: str) -> list[Detection]:
     """The objects in a photo, the most prominent first."""
-    network = _load(model)
+    network = _load(model, current_device())
     for side in INPUT_SIDES:
         detections = _detect(network, photo, side)
         if any(detection.kind in ("car", *OTHER_TRAFFIC) for detection in detections):
@@ -52,7 +53,8 @@ def detect_around(photo: Photo, box: Box, model: str) -> list[Detection]:
     corners = torch.tensor(box).view(2, 2)
     around = corners + CONTEXT * (corners - corners.flip(0))
     x0, y0, x1, y1 = clip_box(around.flatten().tolist(), photo.width, photo.height)
-    detections = _detect(_load(model), Photo(photo.name, photo.pixels[:, y0:y1, x0:x1]), CONTEXT_SIDE)
+    context = Photo(photo.name, photo.pixels[:, y0:y1, x0:x1])
+    detections = _detect(_load(model, current_device()), context, CONTEXT_SIDE)
     return [
         replace(found, box=(found.box[0] + x0, found.box[1] + y0, found.box[2] + x0, found.box[3] + y0))
         for found in detections
@@ -64,19 +66,25 @@ def _detect(network: Any, photo: Photo, side: int) -> list[Detection]:
     scale = side / math.sqrt(photo.width * photo.height)
     height, width = (max(round(n * scale / STRIDE), 1) * STRIDE for n in (photo.height, photo.width))
     image = imagenet_normalized(resize_bytes(photo.pixels, width, height))
-    output = network(image.to(fast_dtype(), memory_format=torch.channels_last))
+    logits, shares = run_on(network.device, _predict, image, network)
 
-    confidence, kinds = _classify(network, output.logits[0].float().softmax(-1))
-    centres, sizes = output.pred_boxes[0].split(2, -1)  # [Q, 2] each, as shares of the frame
+    confidence, kinds = _classify(network, logits.float().softmax(-1))
+    centres, sizes = shares.split(2, -1)  # [Q, 2] each, as shares of the frame
     centrality = 1 - OFF_CENTRE_PENALTY * 2 * (centres - 0.5).norm(dim=-1).clamp_max(0.5)
     prominence = confidence * sizes.prod(-1) * centrality
     frame = torch.tensor([photo.width, photo.height])
-    boxes = box_convert(output.pred_boxes[0], "cxcywh", "xyxy") * frame.repeat(2)
+    boxes = box_convert(shares, "cxcywh", "xyxy") * frame.repeat(2)
     return [
         Detection(clip_box(boxes[query].tolist(), photo.width, photo.height), float(prominence[query]), kinds[query])
         for query in nms(boxes, confidence, DUPLICATE_IOU)
         if confidence[query] >= MIN_CONFIDENCE and (sizes[query] * frame).min() >= MIN_SIDE
     ]
+
+
+def _predict(image: Tensor, network: Any) -> tuple[Tensor, Tensor]:
+    """Each query's logits, and its box as a centre and a size."""
+    output = network(image.to(fast_dtype(image.device), memory_format=torch.channels_last))
+    return output.logits[0], output.pred_boxes[0]
 
 
 def _classify(network: Any, odds: Tensor) -> tuple[Tensor, list[str]]:
@@ -94,7 +102,7 @@ def _vehicle_classes(network: Any) -> list[int]:
 
 
 @functools.cache
-def _load(model: str) -> Any:
+def _load(model: str, device: torch.device) -> Any:
     from transformers import DetrForObjectDetection  # takes seconds, and given masks don't need it
 
     from unposed3d.runtime.hub import load_pretrained
@@ -103,7 +111,7 @@ def _load(model: str) -> Any:
     if not _vehicle_classes(network):
         raise ModelError(f"the detector {model} has none of the classes {', '.join(VEHICLE_LABELS)}")
     _fold_batch_norms(network.model.backbone)
-    network.to(fast_dtype(), memory_format=torch.channels_last)
+    network.to(device, fast_dtype(device), memory_format=torch.channels_last)
     # bfloat16 would round boxes to 1/256 of the frame.
     network.bbox_predictor.float().register_forward_pre_hook(lambda _, inputs: inputs[0].float())
     return network

@@ -13,6 +13,7 @@ from unposed3d.photos.outline import keep_solid_body, snap_to_edges
 from unposed3d.photos.photo import Photo
 from unposed3d.photos.pixels import resize_bytes
 from unposed3d.photos.regions import Box, clip_box
+from unposed3d.runtime.devices import current_device, run_on
 from unposed3d.runtime.precision import fast_dtype
 
 INPUT_SIDE = 512  # the car's crop is stretched to this square, which spends no pixels on sky or road
@@ -32,7 +33,8 @@ def segment_vehicle(photo: Photo, box: Box, in_front: Sequence[Box], model: str)
     prompts = (torch.tensor([box, *in_front]).view(-1, 2, 2) - torch.tensor([x0, y0])) / torch.tensor(
         [x1 - x0, y1 - y0]
     )
-    logits = _predict_logits(_load(model), image, prompts.clamp(0, 1) * INPUT_SIDE)
+    device = current_device()
+    logits = run_on(device, _predict_logits, _load(model, device), image, prompts.clamp(0, 1) * INPUT_SIDE)
     car, others = logits[:1], logits[1:] > 0
     is_apart = (others & (car > 0)).sum((1, 2, 3)) < MOST_COVERED * (car > 0).sum()
     cover = others[is_apart].any(0, keepdim=True)
@@ -48,7 +50,7 @@ def segment_vehicle(photo: Photo, box: Box, in_front: Sequence[Box], model: str)
 
 def _predict_logits(network: Any, image: Tensor, prompts: Tensor) -> Tensor:
     """Mask logits [N, 1, S, S] for an image [1, 3, S, S] and N boxes in its pixels. The first gets more care."""
-    embeddings = network.get_image_embeddings(imagenet_normalized(image).to(fast_dtype()))
+    embeddings = network.get_image_embeddings(imagenet_normalized(image).to(fast_dtype(image.device)))
     decode = functools.partial(
         network, image_embeddings=[level.float() for level in embeddings], multimask_output=False
     )
@@ -59,7 +61,7 @@ def _predict_logits(network: Any, image: Tensor, prompts: Tensor) -> Tensor:
 
 
 @functools.cache
-def _load(model: str) -> Any:
+def _load(model: str, device: torch.device) -> Any:
     from transformers import Sam2Config, Sam2Model  # takes seconds, and given masks don't need it
 
     from unposed3d.runtime.hub import load_pretrained
@@ -67,10 +69,10 @@ def _load(model: str) -> Any:
     config = load_pretrained(Sam2Config, model)
     config.prompt_encoder_config.image_size = INPUT_SIDE
     config.vision_config.backbone_feature_sizes = [[INPUT_SIDE // stride] * 2 for stride in FEATURE_STRIDES]
-    network = load_pretrained(Sam2Model, model, config=config)
+    network = load_pretrained(Sam2Model, model, config=config).to(device)
     # Only what computes image embeddings; the light decoder stays in float32, for exact prompts.
     for part in (network.vision_encoder, network.mask_decoder.conv_s0, network.mask_decoder.conv_s1):
-        part.to(fast_dtype())
+        part.to(fast_dtype(device))
     positions = network.vision_encoder.neck.position_encoding
     positions.forward = functools.cache(positions.forward)  # depends only on sizes, which never change
     return network

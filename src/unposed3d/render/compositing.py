@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from unposed3d.geometry import Cameras, Splats
-from unposed3d.render.conventions import MIN_ALPHA
-from unposed3d.render.cpu import blend
+from unposed3d.render.backends import Order, blend, device_of, drawing_device
+from unposed3d.render.conventions import CHANNELS, MIN_ALPHA
 from unposed3d.render.projection import Projected, project
+from unposed3d.runtime.devices import run_on
 
 
 @dataclass(frozen=True)
@@ -27,14 +29,23 @@ def render(splats: Splats, cameras: Cameras, background: float | Tensor = 0.0) -
 
     `background` is a grey level, an RGB colour [3], or anything that broadcasts to [..., 3, H, W].
     """
+    return run_on(drawing_device(splats.means), _render, splats, cameras, background)
+
+
+def _render(splats: Splats, cameras: Cameras, background: float | Tensor) -> Rendering:
     return composite(project(splats, cameras), background)
 
 
 def composite(projected: Projected, background: float | Tensor = 0.0) -> Rendering:
     """The second half of `render`: blend projected splats, front to back, over `background`."""
-    footprints = projected.footprints
-    colors = projected.colors.float().expand(*footprints.shape[:-2], footprints.shape[-1], 3)
-    color, weighted_depth, transmittance = blend(footprints, colors, projected.order)
+    order = projected.order
+    return run_on(device_of(order), partial(_composite, order), projected.footprints, projected.colors, background)
+
+
+def _composite(order: Order, footprints: Tensor, colors: Tensor, background: float | Tensor) -> Rendering:
+    colors = colors.to(footprints.device, torch.float32).expand(*footprints.shape[:-2], footprints.shape[-1], 3)
+    color, weighted_depth, transmittance = blend(footprints, colors, order).split([CHANNELS, 1, 1], -3)
+    weighted_depth, transmittance = weighted_depth.squeeze(-3), transmittance.squeeze(-3)
     background = torch.as_tensor(background, dtype=torch.float32, device=color.device)
     if background.ndim == 1:
         background = background[:, None, None]

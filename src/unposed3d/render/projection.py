@@ -12,13 +12,15 @@ import torch
 from torch import Tensor
 
 from unposed3d.geometry import Cameras, Splats, intrinsic_matrix
+from unposed3d.render.backends import Order, drawing_device, sort_splats
 from unposed3d.render.conventions import BLUR_VARIANCE, FRUSTUM_MARGIN, NEAR_PLANE
-from unposed3d.render.cpu import DrawOrder, sort_splats
 from unposed3d.render.harmonics import directional_basis
+from unposed3d.runtime.devices import run_on
 
 # The six distinct entries of a symmetric 3x3 matrix: xx, xy, xz, yy, yz, zz.
 ROWS, COLUMNS = [0, 0, 0, 1, 1, 2], [0, 1, 2, 1, 2, 2]
 TINY = 1e-12
+PIECE = 3 << 16  # splats that a CPU projects at a time: more than a car has, and few enough to stay in its cache
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Projected:
 
     footprints: Tensor  # [..., 7, N]: x, y, conic xx, xy and yy, opacity, camera z
     colors: Tensor  # [..., N, 3], or any shape that broadcasts to it
-    order: DrawOrder
+    order: Order  # on the device that draws
 
     @staticmethod
     def from_footprints(footprints: Tensor, colors: Tensor, width: int, height: int) -> Projected:
@@ -37,6 +39,11 @@ class Projected:
 
 def project(splats: Splats, cameras: Cameras) -> Projected:
     """Project and depth-sort splats [N] for cameras of any batch shape, or splats [B, N] for [B, V]."""
+    footprints, colors = run_on(drawing_device(splats.means), _project, splats, cameras)
+    return Projected.from_footprints(footprints, colors, cameras.width, cameras.height)
+
+
+def _project(splats: Splats, cameras: Cameras) -> tuple[Tensor, Tensor]:
     clouds, views = splats.means.shape[:-2], cameras.world_to_camera.shape[:-2]
     if views[: len(clouds)] != clouds:
         raise ValueError(f"Splats with batch shape {list(clouds)} don't go with cameras {list(views)}.")
@@ -45,16 +52,24 @@ def project(splats: Splats, cameras: Cameras) -> Projected:
         splats = splats.map(Tensor.float)
         cameras = replace(
             cameras,
-            world_to_camera=cameras.world_to_camera.float().reshape(*flat_views, 4, 4),
-            intrinsics=cameras.intrinsics.float().expand(*views, 3, 3).reshape(*flat_views, 3, 3),
+            world_to_camera=cameras.world_to_camera.to(splats.means).reshape(*flat_views, 4, 4),
+            intrinsics=cameras.intrinsics.to(splats.means).expand(*views, 3, 3).reshape(*flat_views, 3, 3),
         )
-        footprints, colors = _footprints(splats, cameras), _colors(splats, cameras)
-    return Projected.from_footprints(
-        footprints.reshape(*views, *footprints.shape[-2:]),
-        colors.reshape(*views, *colors.shape[-2:]),
-        cameras.width,
-        cameras.height,
-    )
+        pieces = _pieces(splats)
+        footprints = _joined([_footprints(piece, cameras) for piece in pieces], -1)
+        colors = _joined([_colors(piece, cameras) for piece in pieces], -2)
+    return footprints.reshape(*views, *footprints.shape[-2:]), colors.reshape(*views, *colors.shape[-2:])
+
+
+def _pieces(splats: Splats) -> list[Splats]:
+    if len(splats) <= PIECE or not splats.means.is_cpu:
+        return [splats]
+    parts = (attribute.split(PIECE, splats.means.ndim - 2) for attribute in vars(splats).values())
+    return [Splats(*attributes) for attributes in zip(*parts, strict=True)]
+
+
+def _joined(pieces: list[Tensor], axis: int) -> Tensor:
+    return torch.cat(pieces, axis) if len(pieces) > 1 else pieces[0]
 
 
 def _footprints(splats: Splats, cameras: Cameras) -> Tensor:

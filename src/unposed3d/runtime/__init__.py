@@ -1,4 +1,4 @@
-"""Errors, atomic writes, numeric precision and model loading.
+"""Errors, atomic writes, devices, numeric precision and model loading.
 
 Import from the modules themselves: this file stays empty so that `errors` and `files` load without PyTorch.
 """

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -15,6 +16,7 @@ from torch.optim import AdamW, Muon, Optimizer
 from torch.utils.tensorboard import SummaryWriter
 from torchvision.utils import save_image
 
+from unposed3d.runtime.devices import CPU, current_device
 from unposed3d.runtime.errors import ModelError
 from unposed3d.runtime.files import atomic_file
 from unposed3d.runtime.seeding import seeded
@@ -32,6 +34,15 @@ class Objective(Protocol):
 
     def report(self, module: nn.Module) -> tuple[dict[str, float], Tensor]:
         """Scores, and a picture [3, H, W], on cars that are not trained on."""
+
+
+def make_accelerator() -> Accelerator:
+    """For training on the current device. Unless told of the CPU, each process of torchrun would train alone."""
+    device = current_device()
+    if device != CPU:
+        os.environ["ACCELERATE_TORCH_DEVICE"] = str(device)
+        torch.accelerator.set_device_index(device)
+    return Accelerator(cpu=device == CPU)
 
 
 def _optimizers(module: nn.Module, schedule: Schedule) -> list[Optimizer]:
@@ -67,11 +78,11 @@ class Trainer:
 
     def __init__(self, accelerator: Accelerator, module: nn.Module, schedule: Schedule, folder: Path) -> None:
         self.accelerator, self.module, self.schedule, self.folder = accelerator, module, schedule, folder
-        self.optimizers = _optimizers(module, schedule)
+        self.optimizers = _optimizers(module.to(accelerator.device), schedule)
         self.step = 0
         self.checkpoint = folder / "checkpoint.pt"
         if self.checkpoint.exists():
-            state = torch.load(self.checkpoint, weights_only=True)
+            state = torch.load(self.checkpoint, CPU, weights_only=True)
             self.step = state["step"]
             module.load_state_dict(state["module"])
             for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):

@@ -7,14 +7,21 @@ import numpy as np
 from numpy import float32, uint64  # unsigned indices spare Numba's check for negative ones
 
 from unposed3d.render.conventions import (
+    BLUE,
+    CHANNELS,
     CONIC_XX,
     CONIC_XY,
     CONIC_YY,
     DEPTH,
+    GREEN,
+    LAYERS,
     MAX_ALPHA,
     MIN_ALPHA,
     MIN_TRANSMITTANCE,
     OPACITY,
+    RED,
+    TRANSMITTANCE,
+    WEIGHTED_DEPTH,
     X,
     Y,
 )
@@ -37,9 +44,6 @@ from unposed3d.render.cpu.layout import BAND, BAND_BLOCKS, BOTTOM, LEFT, RIGHT, 
 
 Lanes = Any
 
-RED, GREEN, BLUE, WEIGHTED_DEPTH, TRANSMITTANCE = range(5)  # the layers of an image
-LAYERS = 5
-CHANNELS = 3
 PIXEL_CENTRES = (np.indices((BLOCK, BLOCK))[::-1].reshape(2, LANES) + 0.5).astype(float32)  # x, then y
 LOOK_AHEAD = 12  # entries; depth order jumps about in memory, so fetching early makes blending much faster
 

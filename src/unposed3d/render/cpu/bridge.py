@@ -10,20 +10,17 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from unposed3d.render.conventions import FOOTPRINT_SIZE, MIN_ALPHA, OPACITY
+from unposed3d.render.conventions import CHANNELS, FOOTPRINT_SIZE, LAYERS, MIN_ALPHA, OPACITY
 from unposed3d.render.cpu import blending, sorting
-from unposed3d.render.cpu.blending import CHANNELS, LAYERS
 from unposed3d.render.cpu.lanes import BLOCK
 from unposed3d.render.cpu.layout import BAND, RECORD_SIZE, Array, DrawOrder
 from unposed3d.render.cpu.threads import share_out
-
-MAX_SIDE = BLOCK * np.iinfo(np.uint16).max  # pixels
 
 
 def _as_array(tensor: Tensor, trailing: int) -> Array:
     """A contiguous array with one axis of views before the last `trailing` axes."""
     views = math.prod(tensor.shape[:-trailing])
-    return tensor.detach().reshape(views, *tensor.shape[-trailing:]).contiguous().cpu().numpy()
+    return tensor.detach().reshape(views, *tensor.shape[-trailing:]).contiguous().numpy()
 
 
 def _empty(*shape: int) -> Tensor:
@@ -32,10 +29,8 @@ def _empty(*shape: int) -> Tensor:
 
 
 def sort_splats(footprints: Tensor, width: int, height: int) -> DrawOrder:
-    """Cull, bin and depth-sort footprints [..., 7, N]."""
-    if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE):
-        raise ValueError(f"An image's sides must be from 1 to {MAX_SIDE} pixels, not {width} x {height}.")
-    planes = _as_array(footprints.float(), 2)
+    """From float32 footprints [V, 7, N]."""
+    planes = footprints.contiguous().numpy()
     views, _, count = planes.shape
     # The squared Mahalanobis distance at which alpha falls to MIN_ALPHA.
     levels = 2 * np.log(np.maximum(planes[:, OPACITY] / MIN_ALPHA, 1))
@@ -47,13 +42,9 @@ def sort_splats(footprints: Tensor, width: int, height: int) -> DrawOrder:
     return DrawOrder(width, height, records, boxes, starts, entries)
 
 
-def blend(footprints: Tensor, colors: Tensor, order: DrawOrder) -> tuple[Tensor, Tensor, Tensor]:
-    """Colour [..., 3, H, W] and depth [..., H, W], both times alpha, and transmittance [..., H, W]."""
-    if (math.prod(footprints.shape[:-2]), footprints.shape[-1]) != order.records.shape[:2]:
-        raise ValueError("These footprints are not the ones that were sorted.")
-    layers = _Blend.apply(footprints, colors, order)[..., : order.height, : order.width]
-    color, depth, transmittance = layers.split([CHANNELS, 1, 1], -3)
-    return color, depth.squeeze(-3), transmittance.squeeze(-3)
+def blend(footprints: Tensor, colors: Tensor, order: DrawOrder) -> Tensor:
+    """Layers [..., 5, H, W]."""
+    return _Blend.apply(footprints, colors, order)[..., : order.height, : order.width]
 
 
 class _Blend(torch.autograd.Function):
@@ -66,7 +57,7 @@ class _Blend(torch.autograd.Function):
         share_out(blending.blend_forward, len(order.starts) - 1, order, _as_array(colors, 2), _as_array(layers, 3))
         ctx.save_for_backward(colors, layers)
         ctx.order = order
-        return layers.to(footprints.device)
+        return layers
 
     @staticmethod
     @once_differentiable
@@ -78,5 +69,5 @@ class _Blend(torch.autograd.Function):
         share_out(blending.blend_backward, len(order.starts) - 1, order, *inputs, gradients)
         sums = _empty(*colors.shape[:-2], fields, colors.shape[-2])
         share_out(blending.sum_entries, len(order.records), order, gradients, _as_array(sums, 2))
-        d_colors, d_footprints = sums.to(upstream.device).tensor_split([CHANNELS], -2)
+        d_colors, d_footprints = sums.tensor_split([CHANNELS], -2)
         return d_footprints if needs_footprints else None, d_colors.mT.contiguous(), None
