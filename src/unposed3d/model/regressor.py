@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from unposed3d.geometry.images import ramp
 from unposed3d.model.config import ModelConfig
 from unposed3d.model.encoder import MASK_FEATURES, PATCH
 
@@ -18,6 +19,7 @@ GEOMETRIC_FEATURES = sum(OUTLINE_FEATURES) + 1
 LOOK_FEATURES = 184
 SHAPE_CODES = 32
 NEIGHBOURS = 8
+FAMILIAR_TO_STRANGE = (0.85, 0.5)
 BYTE_STEP = 0.25  # descriptors are stored as int8
 
 
@@ -35,6 +37,10 @@ def summarize(config: ModelConfig, features: Tensor, lenses: Tensor) -> Tensor:
     return torch.cat([features[:, 0, : config.encoder_width], bands.flatten(1), *outline, lenses[:, :1]], 1)
 
 
+def strangeness(familiarity: Tensor) -> Tensor:
+    return ramp(familiarity, *FAMILIAR_TO_STRANGE)
+
+
 class Regressor(nn.Module):
     centre: Tensor  # [D]
     projection: Tensor  # [D, descriptor]
@@ -42,6 +48,7 @@ class Regressor(nn.Module):
     coefficients: Tensor  # [N, outputs]
     average: Tensor  # [outputs]: the log size, then the shape's code
     reach: Tensor  # the kernel's squared length
+    unfamiliar: Tensor  # [2, 3]: a shift of the log size, and a slope on it, for wholly unfamiliar crops
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -55,6 +62,7 @@ class Regressor(nn.Module):
         self.register_buffer("coefficients", torch.zeros(config.regressor_examples, 3 + SHAPE_CODES))
         self.register_buffer("average", torch.zeros(3 + SHAPE_CODES))
         self.register_buffer("reach", torch.ones(()))
+        self.register_buffer("unfamiliar", torch.zeros(2, 3))
 
     def describe(self, summaries: Tensor) -> Tensor:
         return ((summaries - self.centre) @ self.projection / BYTE_STEP).clamp(-127, 127)
@@ -65,6 +73,11 @@ class Regressor(nn.Module):
     def familiarity(self, summaries: Tensor) -> Tensor:
         """How alike [V] each crop and its nearest examples are, from 0 to 1."""
         return self.kernel(self.describe(summaries), self.examples).topk(NEIGHBOURS).values.mean(1)
+
+    def reconsidered(self, size: Tensor, familiarity: Tensor) -> Tensor:
+        """The size [3], moved towards that of an ordinary car as far as the crops [V] are unfamiliar."""
+        shift, slope = self.unfamiliar
+        return size * (strangeness(familiarity).mean() * (shift + slope * (size.log() - self.average[:3]))).exp()
 
     def at(self, descriptors: Tensor) -> Tensor:
         """Log sizes, then shape codes."""

@@ -19,10 +19,11 @@ from unposed3d.model.network import Network
 from unposed3d.model.painter import Painter
 from unposed3d.model.regressor import Regressor
 from unposed3d.model.shape_space import ShapeSpace
+from unposed3d.runtime.devices import current_device
 from unposed3d.runtime.errors import ModelError, brief_reason
 from unposed3d.runtime.files import PathLike, atomic_file
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "model.safetensors"
 BUNDLED = Path(__file__).with_name(FILE_NAME)
 FULL_PRECISION = (
@@ -49,7 +50,9 @@ class Model(nn.Module):
 
     def save(self, path: PathLike) -> None:
         tensors = {
-            name: (value if name in FULL_PRECISION or not value.is_floating_point() else value.half()).contiguous()
+            name: (value if name in FULL_PRECISION or not value.is_floating_point() else value.half())
+            .cpu()
+            .contiguous()
             for name, value in self.state_dict().items()
         }
         header = {
@@ -67,13 +70,13 @@ def load_model(path: PathLike | None = None) -> Model:
     file = BUNDLED if path is None else Path(path)
     file = file / FILE_NAME if file.is_dir() else file
     try:
-        return _read(file.resolve(), file.stat().st_mtime_ns)
+        return _read(file.resolve(), file.stat().st_mtime_ns, current_device())
     except (OSError, SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise ModelError(f"{file} can't be loaded as unposed3d weights ({brief_reason(error)})") from error
 
 
 @lru_cache(maxsize=2)
-def _read(file: Path, _modified: int) -> Model:
+def _read(file: Path, _modified: int, device: torch.device) -> Model:
     with safe_open(file, "pt") as stored:
         header = json.loads(stored.metadata()["unposed3d"])
         if header["format_version"] > FORMAT_VERSION:
@@ -81,6 +84,12 @@ def _read(file: Path, _modified: int) -> Model:
         config = {key: tuple(value) if isinstance(value, list) else value for key, value in header["config"].items()}
         with torch.random.fork_rng(devices=[]):
             model = Model(ModelConfig(**config), header["name"], header["terms"])  # type: ignore[arg-type]
-        model.load_state_dict({name: stored.get_tensor(name) for name in stored.keys()})  # noqa: SIM118
+        tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
+        if header["format_version"] == 1 and model.config.surface:
+            tensors["regressor.unfamiliar"] = model.regressor.unfamiliar  # zeros, which change no size
+        model.load_state_dict(tensors)
     model.sha256 = hashlib.sha256(file.read_bytes()).hexdigest()
+    model.network.to(device)  # the other parts are light, and stay with the data
+    if model.config.surface:
+        model.painter.to(device)
     return model.eval().requires_grad_(False)

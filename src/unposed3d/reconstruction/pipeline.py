@@ -24,11 +24,12 @@ from unposed3d.photos import CarFinder, ImageSource, gather_sightings
 from unposed3d.reconstruction.confidence import judge
 from unposed3d.reconstruction.occlusion import with_hidden_parts
 from unposed3d.reconstruction.paint import paint
-from unposed3d.reconstruction.predict import Encoded, encode, familiarity, predict
+from unposed3d.reconstruction.predict import Encoded, familiarity, predict
 from unposed3d.reconstruction.preview import draw_preview
 from unposed3d.reconstruction.refine import centred, refine_geometry
 from unposed3d.reconstruction.refusal import find_flaws
 from unposed3d.reconstruction.same_car import check_same_car
+from unposed3d.reconstruction.second_look import encode_carefully
 from unposed3d.reconstruction.shots import Shot
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike
@@ -80,7 +81,8 @@ def reconstruct(
     lenses = _one_each(intrinsics, len(sightings), "3×3 matrix of intrinsics")
     distortions = _one_each(distortion, len(sightings), "distortion")
     shots = [Shot.of(*inputs) for inputs in zip(sightings, lenses, distortions, strict=True)]
-    encoded = encode(weights.config if encoder is None else replace(weights.config, encoder=str(encoder)), shots)
+    config = weights.config if encoder is None else replace(weights.config, encoder=str(encoder))
+    encoded = encode_carefully(weights, config, shots)
     flaws = find_flaws(sightings, familiarity(weights, encoded), weights.config.least_familiarity)
     sound = [number for number in range(len(shots)) if number not in flaws]
     vehicle = build_vehicle(weights, [shots[n] for n in sound], encoded[sound], refine, keep_plates, known_size)

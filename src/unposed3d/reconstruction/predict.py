@@ -86,6 +86,7 @@ def predict(model: Model, shots: Sequence[Shot], encoded: Encoded, known_size: T
         code = model.shape_space.code(prediction.splats(size.expand(rows, 3)).means.mean(0).chunk(2)[0])
         code[:SHAPE_CODES] = torch.lerp(shape_codes.mean(0), code[:SHAPE_CODES], NETWORK_SHARE)
         size, dispute = torch.lerp(sizes.mean(0), size, NETWORK_SHARE), float((sizes.mean(0) / size).log().abs().mean())
+        size = model.regressor.reconsidered(size, familiarity(model, encoded))
         shape = model.shape_space.shape(code, size if known_size is None else known_size)
     if known_size is not None:
         size, dispute = known_size, 0.0

@@ -54,6 +54,8 @@ class TrainConfig:
     """The share of steps before the tokens' angles are fully freed. 0 frees them at once."""
     seed: int = 0
     """Seeds every random choice."""
+    typical_length: float = 0.0
+    """The median length of the cars that the model will meet, which unfamiliar cars' sizes lean to. 0 adds no lean."""
     catalogue: str = ""
     """A folder of single photos of named models, whose published sizes teach the regressor."""
     specifications: str = ""
@@ -72,7 +74,7 @@ PRESETS = {
 }
 MAY_BE_ZERO = {
     "seed", "hold_out_every", "redrawn_takes", "view_decay", "weight_decay", "sh_degree", "surface", "stage2",
-    "outlier_sigmas", "radial_share", "least_familiarity",
+    "outlier_sigmas", "radial_share", "least_familiarity", "typical_length",
 }  # fmt: skip
 
 

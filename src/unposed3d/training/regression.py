@@ -15,6 +15,8 @@ from unposed3d.model.camera_head import describe_lens
 from unposed3d.model.regressor import GEOMETRIC_FEATURES, LOOK_FEATURES, SHAPE_CODES, Regressor, summarize
 from unposed3d.model.weights import Model
 from unposed3d.training.cache import Record
+from unposed3d.training.encoding import PHOTO_TAKES
+from unposed3d.training.leaning import learn_lean
 
 OUTLINE_WEIGHT, STRETCH_WEIGHT = 2.5, 12.0  # against the look's standardized features
 SHARPNESS = 1.4  # of the kernel, relative to the mean squared distance between examples
@@ -38,16 +40,16 @@ def _learn_descriptor(regressor: Regressor, summaries: Tensor) -> None:
     regressor.projection = (torch.block_diag(components, weights.diag()) / spread[:, None]).half().float()
 
 
-def _from_posed(model: Model, cars: Sequence[Record], room: int) -> tuple[Tensor, Tensor]:
-    """Summaries of up to `room` crops, the photos first, and their log sizes and shape codes."""
+def _from_posed(model: Model, cars: Sequence[Record], room: int) -> tuple[Tensor, ...]:
+    """For up to `room` crops, the photos first: summaries, log sizes with shape codes, cars' numbers and takes."""
     rows = []
-    for car in cars:
+    for number, car in enumerate(cars):
         codes = torch.stack([model.shape_space.code(points) for points in grouped_points(Shape(car["shapes"]))])
         targets = torch.cat([Shape(car["shapes"]).size.log(), codes[:, :SHAPE_CODES]], 1)[car["take"]]
-        rows.append((_summaries(model, car), targets, car["take"] > 0))
-    summaries, targets, altered = (torch.cat(column) for column in zip(*rows, strict=True))
-    kept = (altered + torch.rand(len(altered))).argsort()[:room]
-    return summaries[kept], targets[kept]
+        rows.append((_summaries(model, car), targets, torch.full_like(car["take"], number), car["take"]))
+    columns = [torch.cat(column) for column in zip(*rows, strict=True)]
+    kept = ((columns[-1] > 0) + torch.rand(len(columns[-1]))).argsort()[:room]
+    return tuple(column[kept] for column in columns)
 
 
 def _remembered(regressor: Regressor, room: int) -> tuple[Tensor, Tensor]:
@@ -57,7 +59,7 @@ def _remembered(regressor: Regressor, room: int) -> tuple[Tensor, Tensor]:
     return examples.float(), regressor.at(examples)
 
 
-def learn_regressor(model: Model, cars: Sequence[Record], sized: Iterable[Record]) -> None:
+def learn_regressor(model: Model, cars: Sequence[Record], sized: Iterable[Record], typical_length: float) -> None:
     """From encoded cars, which have sizes and shapes, and others that have only sizes.
 
     With no `cars`, the others are added to what the regressor already knows.
@@ -70,7 +72,7 @@ def learn_regressor(model: Model, cars: Sequence[Record], sized: Iterable[Record
         if len(extra) >= SIZED_SHARE * room:
             break
     if cars:
-        summaries, targets = _from_posed(model, cars, room - len(extra))
+        summaries, targets, numbers, takes = _from_posed(model, cars, room - len(extra))
         # Fits come out a little wider than published sizes.
         extra_sizes += torch.stack([Shape(car["shapes"][0]).size / car["sizes"][0] for car in cars]).mean(0).log()
         _learn_descriptor(regressor, torch.cat([summaries, extra]))
@@ -81,11 +83,16 @@ def learn_regressor(model: Model, cars: Sequence[Record], sized: Iterable[Record
         examples = torch.cat([examples, regressor.describe(extra).round()])
     else:
         return
-    _solve(regressor, examples, targets, extra_sizes)
+    factor = _solve(regressor, examples, targets, extra_sizes)
+    if cars and typical_length:
+        models = len(cars) + extra_sizes.unique(dim=0, return_inverse=True)[1]  # photos of one model share a size
+        photographed = F.pad(takes < PHOTO_TAKES, (0, len(extra)), value=True)
+        sizes = torch.cat([targets[:, :3], extra_sizes])
+        learn_lean(regressor, factor, sizes, torch.cat([numbers, models]), photographed, typical_length)
 
 
-def _solve(regressor: Regressor, examples: Tensor, targets: Tensor, extra_sizes: Tensor) -> None:
-    """The first examples have whole `targets`, and the rest only `extra_sizes`."""
+def _solve(regressor: Regressor, examples: Tensor, targets: Tensor, extra_sizes: Tensor) -> Tensor:
+    """The first examples have whole `targets`, and the rest only `extra_sizes`. Returns their Cholesky factor."""
     shaped, unused = len(targets), len(regressor.examples) - len(examples)
     gram = regressor.kernel(examples, examples)
     gram.diagonal().add_(torch.where(torch.arange(len(gram)) < shaped, NOISE, PUBLISHED_NOISE))
@@ -96,3 +103,4 @@ def _solve(regressor: Regressor, examples: Tensor, targets: Tensor, extra_sizes:
     coefficients = torch.cat([sizes, F.pad(codes, (0, 0, 0, len(extra_sizes)))], 1)
     regressor.examples = F.pad(examples, (0, 0, 0, unused)).to(torch.int8)
     regressor.coefficients = F.pad(coefficients, (0, 0, 0, unused))
+    return factor

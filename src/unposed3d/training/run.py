@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Literal, cast
 
 import torch
-from accelerate import Accelerator
 
 from unposed3d.body import Shape
 from unposed3d.datasets import read_posed_cars
@@ -20,7 +19,7 @@ from unposed3d.runtime.seeding import seeded
 from unposed3d.training.averaging import learn_archetypes
 from unposed3d.training.cache import KnownCar
 from unposed3d.training.config import TrainConfig
-from unposed3d.training.loop import Trainer
+from unposed3d.training.loop import Trainer, make_accelerator
 from unposed3d.training.painting import PaintingObjective
 from unposed3d.training.preparation import Preparation, split_cars
 from unposed3d.training.record import claim_run
@@ -44,7 +43,7 @@ def train(
     cars = [car for folder in data for car in _posed_cars(folder)]
     training, watched = split_cars(cars, config.hold_out_every)
     catalogue = read_catalogue(Path(config.catalogue), Path(config.specifications)) if config.catalogue else []
-    accelerator = Accelerator(cpu=True)
+    accelerator = make_accelerator()
     with accelerator.main_process_first():
         claim_run(out, config, {"cars": [car.name for car in cars]})
 
@@ -71,7 +70,9 @@ def train(
             prepared.catalogue.fill(catalogue)
             encoded = [prepared.encoded[car] for car in training]
             with seeded(config.seed):
-                learn_regressor(model, encoded, [prepared.catalogue[entry] for entry in catalogue])
+                learn_regressor(
+                    model, encoded, [prepared.catalogue[entry] for entry in catalogue], config.typical_length
+                )
             learn_archetypes(model.archetypes, [prepared.textures[car] for car in training])
         model.save(out / FILE_NAME)
     return out / FILE_NAME

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from accelerate import Accelerator
 from rich.table import Table
 
 from unposed3d.datasets import read_posed_cars
@@ -18,7 +17,7 @@ from unposed3d.runtime.files import atomic_file
 from unposed3d.runtime.seeding import seeded
 from unposed3d.training.completing import Completing
 from unposed3d.training.config import TrainConfig
-from unposed3d.training.loop import Objective, Trainer, held_out_scores
+from unposed3d.training.loop import Objective, Trainer, held_out_scores, make_accelerator
 from unposed3d.training.painting import PaintingObjective
 from unposed3d.training.preparation import Preparation, split_cars
 from unposed3d.training.record import claim_run
@@ -57,7 +56,7 @@ def tune(data: Sequence[Path], out: Path, config: TrainConfig, start: Model) -> 
     config = replace(config, model=replace(start.config, least_familiarity=least_familiarity))
     sets = [PreparedSet(folder) for folder in data if is_prepared(folder)]
     posed = [car for folder in data if not is_prepared(folder) for car in read_posed_cars(folder)]
-    accelerator = Accelerator(cpu=True)
+    accelerator = make_accelerator()
     with accelerator.main_process_first():
         sources = {"cars": [car.name for car in posed], "sets": [cars.digest for cars in sets], "start": start.sha256}
         claim_run(out, config, sources)
@@ -87,7 +86,7 @@ def tune(data: Sequence[Path], out: Path, config: TrainConfig, start: Model) -> 
         return None
     if surface:
         with seeded(config.seed):
-            learn_regressor(model, encoded, unposed.sized(config.model.regressor_examples))
+            learn_regressor(model, encoded, unposed.sized(config.model.regressor_examples), config.typical_length)
     model.save(out / FILE_NAME)
     before, after = (_scores(each, objectives) for each in (start, model))
     with atomic_file(out / "scores.json") as draft:
