@@ -48,13 +48,14 @@ def test_batched_gradients_match_single_views() -> None:
     assert_close(gradients(stacked(render(splats, cameras)), inputs), expected, atol=1e-2, rtol=1e-3)
 
 
-def test_thread_count_changes_nothing() -> None:
+def test_thread_count_changes_nothing(monkeypatch: pytest.MonkeyPatch) -> None:
     def run(threads: int) -> list[Tensor]:
         torch.set_num_threads(threads)
         tracked_splats, tracked_cameras, inputs = with_gradients(splats, cameras)
         image = stacked(render(tracked_splats, tracked_cameras))
         return [image, *gradients(image, inputs).values()]
 
+    monkeypatch.setattr("unposed3d.render.cpu.bridge.FEW_SPLATS", 0)
     splats, cameras = random_splats(600), random_cameras(2, width=20, height=100)
     assert_close(run(1), run(3), atol=0, rtol=0)
 

@@ -33,6 +33,12 @@ def test_kernels_compile_for_ampere_and_hopper(tmp_path):
     assert targets == ["sm_80"] * 3 + ["sm_90a"] * 3
 
 
+@needs_triton
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_kernels_match_the_cpus_on_a_real_gpu():
+    assert backends.triton_works(torch.device("cuda:0"))
+
+
 def no_compiler(*_):
     raise RuntimeError("Failed to find C compiler")
 

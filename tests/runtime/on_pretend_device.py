@@ -3,6 +3,7 @@
 import copy
 from dataclasses import replace
 from importlib.util import find_spec
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -87,6 +88,16 @@ def test_tensors_from_either_device_are_drawn_alike(device, monkeypatch, has_com
     for scene in [(splats, cameras, background), (splats.map(lambda x: x.to(device)), there, background.to(device))]:
         assert_close(drawn(*scene), right, atol=1e-2, rtol=1e-3)
     assert len(launches) == 8 * has_compositor  # one for each pass over a whole batch
+
+
+def test_a_scene_too_large_for_the_card_is_drawn_on_the_cpu(device, monkeypatch):
+    splats, cameras, too_large = random_splats(20), random_cameras(), Mock(side_effect=torch.OutOfMemoryError)
+    right = drawn(splats, cameras, 0.5)
+    monkeypatch.setattr(backends, "TRITON_DEVICE", device.type)
+    monkeypatch.setattr(backends, "triton_works", lambda _: True)
+    monkeypatch.setattr(gpu, "sort_splats", too_large)
+    assert_close(drawn(splats, cameras, 0.5), right, atol=1e-2, rtol=1e-3)
+    assert too_large.call_count == 2
 
 
 class Matching:

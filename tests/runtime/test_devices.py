@@ -84,6 +84,14 @@ def test_nothing_is_copied_to_where_it_already_is():
     assert run_on(CPU, lambda given: given, splats) is splats
 
 
+def test_a_full_card_gets_one_clear_line():
+    def allocate(_):
+        raise torch.OutOfMemoryError
+
+    with pytest.raises(InputError, match="meta ran out of memory"):
+        run_on(torch.device("meta"), allocate, torch.zeros(1))
+
+
 def test_the_product_runs_on_a_pretend_accelerator():
     command = [sys.executable, "-m", "pytest", "-q", str(Path(__file__).with_name("on_pretend_device.py"))]
     environment = os.environ | {"TRITON_INTERPRET": "1", "CUDA_VISIBLE_DEVICES": ""}

@@ -13,7 +13,17 @@ from unposed3d.cli.models import prepare, train
 from unposed3d.cli.scoring import evaluate
 from unposed3d.runtime.errors import Unposed3dError
 
-COMMANDS = (demo, reconstruct, render, *exports.COMMANDS, *scenes.COMMANDS, *fleet.COMMANDS, prepare, train, evaluate)
+COMMANDS: tuple[Callable[..., None], ...] = (
+    demo,
+    reconstruct,
+    render,
+    *exports.COMMANDS,
+    *scenes.COMMANDS,
+    *fleet.COMMANDS,
+    prepare,
+    train,
+    evaluate,
+)
 INTERRUPTED = 130
 DEVICE_HELP = "Where the networks and the renderer run. By default $UNPOSED3D_DEVICE, or else the best there is."
 Device = Annotated[str | None, tyro.conf.arg(metavar="auto|cpu|cuda[:N]|mps", help=DEVICE_HELP)]

@@ -32,7 +32,7 @@ class Lpips(nn.Module):
         spans = zip((0, *STAGE_ENDS), STAGE_ENDS[:stages], strict=False)
         self.stages = nn.ModuleList(nn.Sequential(*list(layers.children())[start:end]) for start, end in spans)
         self.weights = nn.ParameterList(linear[f"lin{stage}.model.1.weight"].flatten() for stage in range(stages))
-        self.requires_grad_(False).to(current_device(), memory_format=torch.channels_last)
+        self.requires_grad_(False).to(current_device()).to(memory_format=torch.channels_last)
 
     @on_own_device
     def features(self, images: Tensor) -> list[Tensor]:

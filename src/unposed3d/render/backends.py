@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -34,7 +35,10 @@ def sort_splats(footprints: Tensor, width: int, height: int) -> Order:
         raise ValueError(f"An image's sides must be from 1 to {MAX_SIDE} pixels, not {width} x {height}.")
     device, views = drawing_device(footprints), math.prod(footprints.shape[:-2])
     planes = footprints.detach().to(device, torch.float32).reshape(views, *footprints.shape[-2:])
-    return cpu.sort_splats(planes, width, height) if device == CPU else gpu.sort_splats(planes, width, height)
+    if device != CPU:
+        with suppress(torch.OutOfMemoryError):  # huge splats fill far more tiles than they do the CPU's bands
+            return gpu.sort_splats(planes, width, height)
+    return cpu.sort_splats(planes.cpu(), width, height)
 
 
 def device_of(order: Order) -> torch.device:

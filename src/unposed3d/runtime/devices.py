@@ -10,7 +10,7 @@ import functools
 import os
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import is_dataclass, replace
+from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar, cast
 
 import torch
@@ -64,7 +64,10 @@ def run_on(device: torch.device, function: Callable[..., Result], *arguments: An
     home = next(_tensors(arguments), torch.empty(0)).device
     if home == device:
         return function(*arguments, **options)
-    return _moved(function(*_moved(arguments, device), **_moved(options, device)), home)
+    try:
+        return _moved(function(*_moved(arguments, device), **_moved(options, device)), home)
+    except torch.OutOfMemoryError as error:
+        raise InputError(f"the device {device} ran out of memory; free some, or use the device cpu") from error
 
 
 def on_own_device(method: Method) -> Method:
@@ -77,11 +80,15 @@ def on_own_device(method: Method) -> Method:
     return cast(Method, entered)
 
 
+def _fields(value: Any) -> dict[str, Any]:
+    return {field.name: getattr(value, field.name) for field in fields(value)}
+
+
 def _tensors(value: Any) -> Iterator[Tensor]:
     if isinstance(value, Tensor):
         yield value
     elif is_dataclass(value) or isinstance(value, list | tuple):
-        for item in vars(value).values() if is_dataclass(value) else value:
+        for item in _fields(value).values() if is_dataclass(value) else value:
             yield from _tensors(item)
 
 
@@ -93,6 +100,6 @@ def _moved(value: Any, device: torch.device) -> Any:
         return {key: _moved(item, device) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return type(value)(_moved(item, device) for item in value)
-    if is_dataclass(value) and not isinstance(value, type):
-        return replace(value, **_moved(vars(value), device))
+    if is_dataclass(type(value)):
+        return replace(value, **_moved(_fields(value), device))
     return value

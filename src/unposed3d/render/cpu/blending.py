@@ -13,6 +13,7 @@ from unposed3d.render.conventions import (
     CONIC_XY,
     CONIC_YY,
     DEPTH,
+    FOOTPRINT_SIZE,
     GREEN,
     LAYERS,
     MAX_ALPHA,
@@ -216,12 +217,16 @@ def blend_backward(
 
 
 @kernel
-def sum_entries(first: int, step: int, order: DrawOrder, gradients: Array, sums: Array) -> None:
-    """Fill `sums` [V, K, N] by adding up each splat's entries in `gradients` [E, K], in a fixed order."""
-    for view in range(first, len(sums), step):
-        bands, planes, entries = (len(order.starts) - 1) // len(sums), sums[view], order.entries
-        planes[:] = 0
+def sum_entries(first: int, step: int, order: DrawOrder, gradients: Array, colors: Array, footprints: Array) -> None:
+    """Fill `colors` [V, N, 3] and `footprints` [V, 7 or 0, N] with each splat's `gradients`, added in a fixed order."""
+    for view in range(first, len(colors), step):
+        bands, entries = (len(order.starts) - 1) // len(colors), order.entries
+        rgb, planes = colors[view], footprints[view]
+        rgb[:], planes[:] = 0, 0
         for entry in range(order.starts[view * bands], order.starts[(view + 1) * bands]):
             splat = entries[uint64(entry)]
-            for field in range(len(planes)):
-                planes[field, splat] += gradients[uint64(entry), field]
+            for channel in range(CHANNELS):
+                rgb[splat, channel] += gradients[uint64(entry), channel]
+            if len(planes):
+                for field in range(FOOTPRINT_SIZE):
+                    planes[field, splat] += gradients[uint64(entry), CHANNELS + field]

@@ -16,6 +16,8 @@ from unposed3d.render.cpu.lanes import BLOCK
 from unposed3d.render.cpu.layout import BAND, RECORD_SIZE, Array, DrawOrder
 from unposed3d.render.cpu.threads import share_out
 
+FEW_SPLATS = 1 << 15  # up to here, sorting takes about as long as waking another thread
+
 
 def _as_array(tensor: Tensor, trailing: int) -> Array:
     """A contiguous array with one axis of views before the last `trailing` axes."""
@@ -35,10 +37,11 @@ def sort_splats(footprints: Tensor, width: int, height: int) -> DrawOrder:
     # The squared Mahalanobis distance at which alpha falls to MIN_ALPHA.
     levels = 2 * np.log(np.maximum(planes[:, OPACITY] / MIN_ALPHA, 1))
     records, boxes = _empty(views, count, RECORD_SIZE).numpy(), np.empty((views, count, 4), np.uint16)
-    chunks = math.ceil(count / sorting.CHUNK)
+    shared = views * count > FEW_SPLATS
+    chunks = math.ceil(count / sorting.CHUNK) if shared else 1
     share_out(sorting.find_boxes, chunks, planes, levels, width, height, records, boxes)
     starts, entries = sorting.bin_splats(boxes, math.ceil(height / BAND))
-    share_out(sorting.sort_bands, len(starts) - 1, planes, starts, entries)
+    share_out(sorting.sort_bands, len(starts) - 1 if shared else 1, planes, starts, entries)
     return DrawOrder(width, height, records, boxes, starts, entries)
 
 
@@ -63,11 +66,11 @@ class _Blend(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, Tensor, None]:
         (colors, layers), order, needs_footprints = ctx.saved_tensors, ctx.order, ctx.needs_input_grad[0]
-        fields = CHANNELS + (FOOTPRINT_SIZE if needs_footprints else 0)
-        gradients = _empty(len(order.entries), fields).numpy()
+        fields = FOOTPRINT_SIZE if needs_footprints else 0
+        gradients = _empty(len(order.entries), CHANNELS + fields).numpy()
         inputs = _as_array(colors, 2), _as_array(layers, 3), _as_array(upstream, 3)
         share_out(blending.blend_backward, len(order.starts) - 1, order, *inputs, gradients)
-        sums = _empty(*colors.shape[:-2], fields, colors.shape[-2])
-        share_out(blending.sum_entries, len(order.records), order, gradients, _as_array(sums, 2))
-        d_colors, d_footprints = sums.tensor_split([CHANNELS], -2)
-        return d_footprints if needs_footprints else None, d_colors.mT.contiguous(), None
+        d_colors, d_footprints = _empty(*colors.shape), _empty(*colors.shape[:-2], fields, colors.shape[-2])
+        sums = _as_array(d_colors, 2), _as_array(d_footprints, 2)
+        share_out(blending.sum_entries, len(order.records), order, gradients, *sums)
+        return d_footprints if needs_footprints else None, d_colors, None
