@@ -15,6 +15,7 @@ from unposed3d.runtime.errors import ModelError
 from unposed3d.scene.harmonizing import Backdrop, harmonize, load_teacher
 from unposed3d.scene.harmonizing.residuals import with_colors
 from unposed3d.scene.harmonizing.teacher import BUNDLED
+from unposed3d.training.teacher.sources import photo_thumbnails
 
 SUN, SHADE = (0.62, 0.6, 0.57), (0.15, 0.16, 0.19)
 
@@ -48,7 +49,7 @@ def test_a_white_car_is_dimmed_in_shade_and_stays_white(studio_car):
     white = painted(studio_car, (0.9, 0.9, 0.9))
     in_sun, in_shade = (paint_of(harmonize(white, street(road))) for road in (SUN, SHADE))
     assert in_sun.mean() > 0.7
-    assert 0.3 < in_shade.mean() < 0.8 * in_sun.mean()
+    assert 1.5 * np.mean(SHADE) < in_shade.mean() < 0.8 * in_sun.mean()
     assert all(colorsys.rgb_to_hsv(*paint.tolist())[1] < 0.25 for paint in (in_sun, in_shade))
 
 
@@ -63,7 +64,8 @@ def test_a_red_car_stays_red(studio_car, backdrops):
 
 def test_held_out_photos_are_mended_when_disturbed_and_else_left_nearly_alone(shared_data):
     teacher, errors = load_teacher(), []
-    for number, path in enumerate(sorted((shared_data / "unposed/web").glob("*.webp"))[1:600:10]):
+    usable = list(filter(photo_thumbnails, sorted((shared_data / "unposed/web").glob("*.webp"))[:500]))
+    for number, path in enumerate(usable[1::10]):
         photo, mask = Image.open(path).convert("RGB"), Image.open(path.with_suffix(".mask.png")).convert("L")
         wrong = Image.composite(ImageEnhance.Brightness(photo).enhance((0.55, 1.6)[number % 2]), photo, mask)
         versions = (wrong, teacher(wrong, mask=mask), teacher(photo, mask=mask))

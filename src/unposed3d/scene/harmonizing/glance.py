@@ -13,7 +13,7 @@ SCENE_SIZE = (32, 24)  # the box fills the middle half of each side
 DARKEST = 0.03  # added before taking logarithms
 GROUND_SHARES = SKYLINE_SHARES = (0, 0.15, 0.35, 0.55, 0.75, 0.9, 1)
 CAR_SHARES = (0, 0.02, 0.08, 0.2, 0.4, 0.6, 0.8, 0.92, 0.98, 1)
-TONES = 3 * (len(GROUND_SHARES) + len(SKYLINE_SHARES) + len(CAR_SHARES) - 3)
+TONES = 3 * (len(GROUND_SHARES) + len(SKYLINE_SHARES) + len(CAR_SHARES) - 3) + 1
 
 
 def chart(size: tuple[int, int]) -> Tensor:
@@ -63,7 +63,7 @@ def _graded(colors: Tensor, weight: Tensor, shares: tuple[float, ...]) -> Tensor
 def tones(car: Tensor, scene: Tensor) -> Tensor:
     """Colours from dark to bright [B, TONES] of the ground, of what is behind the car, and of the car.
 
-    They hide the scene's layout, so tight crops, drawn streets and whole frames all look alike to the teacher.
+    They hide the scene's layout, so that roughly drawn streets and real ones look alike to the teacher.
     """
     x, y = chart(SCENE_SIZE)
     colors, clear = scene[:, :3], scene[:, 3]
@@ -75,6 +75,8 @@ def tones(car: Tensor, scene: Tensor) -> Tensor:
             _graded(colors, grey * ground, GROUND_SHARES),
             _graded(colors, grey * ramp(-y, -0.2, 0.2), SKYLINE_SHARES),
             _graded(car[:, :3], car[:, 3], CAR_SHARES),
+            # How much ground shows. In a tight crop it is mostly the car's own shadow.
+            4 * (clear * ground).sum((1, 2))[:, None] / ground.sum() - 2,
         ],
         1,
     )

@@ -44,8 +44,8 @@ def _fit(tokens: TextureTokens, lessons: Sequence[Lesson]) -> Tensor:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         harmonizer = Harmonizer()
-    groups = [{"params": harmonizer.block.parameters()}, {"params": [harmonizer.shared], "lr": SHARED_RATE}]
-    optimizer = torch.optim.Adam(groups, BLOCK_RATE, betas=(0.8, 0.95), eps=1e-6, fused=True)
+    optimizer = torch.optim.Adam(harmonizer.block.parameters(), BLOCK_RATE, betas=(0.8, 0.95), eps=1e-6, fused=True)
+    optimizer.add_param_group({"params": [harmonizer.shared], "lr": SHARED_RATE})
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min((step + 1) / 15, 1 - step / STEPS))
     for _ in range(STEPS):
         changes = harmonizer(tokens.features)

@@ -24,7 +24,7 @@ from unposed3d.scene.harmonizing.lessons import Teacher, to_pixels
 FORMAT_VERSION = 1
 BUNDLED = Path(__file__).with_name("teacher.safetensors")
 FINE, MIDDLE, COARSE, SUMMARY = 32, 48, 64, 160  # channels
-LOCAL_UNIT = 0.3
+LOCAL_UNIT = 0.5
 
 
 class Conv(nn.Linear):
