@@ -10,11 +10,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from unposed3d.asset import Vehicle
-from unposed3d.asset.contact import GAMMA, GroundMap, contact_shadow
+from unposed3d.asset.contact import GroundMap, contact_shadow
 from unposed3d.geometry.images import blur, luma, ramp
 from unposed3d.scene.boxes import moved
 from unposed3d.scene.caching import per_vehicle
 from unposed3d.scene.daylight import Daylight
+from unposed3d.scene.panorama import RESPONSE
 from unposed3d.scene.surroundings import Surroundings
 from unposed3d.scene.windows import Window
 
@@ -25,7 +26,7 @@ EDGE = 0.022  # metres of penumbra at the ground
 ROW_SAMPLES = 3  # a pixel far away covers a long strip of road
 BORDER_SAMPLES = 12
 UNDERNEATH = (0.55, 0.85)  # the contact shadow at which no sun is trusted to reach
-CONTACT_IN_SUN = 0.45  # what is left of the contact shadow on ground that the sun still reaches
+CONTACT_IN_SUN = 0.3  # what is left of the contact shadow on ground that the sun still reaches
 TEXTURE = 1.2  # pixels of the ground's own grain, which isn't shade
 
 _contact = per_vehicle(contact_shadow)
@@ -84,7 +85,7 @@ def shaded(image: Tensor, shadows: list[Shadow], window: Window, daylight: Dayli
             sky[here] *= 1 - shadow.contact[there]
             sunless[here] = sunless[here].maximum(shadow.cast[there])
     sunlit = daylight.strength * daylight.sunlit(blur(luma(image)[0], TEXTURE))
-    exponent = (1 - (1 - CONTACT_IN_SUN) * sunlit * (1 - sunless)) / GAMMA
+    exponent = (1 - (1 - CONTACT_IN_SUN) * sunlit * (1 - sunless)) / RESPONSE
     return (
         image * (sky.clamp_min(1e-3).log() * exponent + daylight.shade.log()[:, None, None] * (sunlit * sunless)).exp()
     )
