@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from unposed3d.datasets import Layout, read_cars, recognise_layout
-from unposed3d.evaluation import confidence, headings, scans, street, turntable, wild
+from unposed3d.evaluation import confidence, harmonization, headings, scans, street, turntable, wild
 from unposed3d.evaluation.results import Job, Results
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import atomic_directory, check_destination
@@ -27,6 +27,7 @@ BENCHMARKS = {
     "street": Benchmark(street.run),
     "wild": Benchmark(wild.run, ("endings",)),
     "confidence": Benchmark(confidence.run),
+    "harmonization": Benchmark(harmonization.run),
     "scans": Benchmark(scans.run, ("photos",)),
     "headings": Benchmark(headings.run),
 }

@@ -14,7 +14,7 @@ from unposed3d.body.parts import Part
 from unposed3d.body.plates import square_off_plates
 from unposed3d.body.surface import SHELL, WHEELS
 from unposed3d.body.wheels import STOCK, copy_wheels, rim_light, roundness, share_wheels
-from unposed3d.fitting.evidence import fuse, stack, unproject
+from unposed3d.fitting.evidence import Evidence, fuse, stack, unproject
 from unposed3d.fitting.exposure import exposure_gains
 from unposed3d.fitting.poses import metres_per_pixel
 from unposed3d.geometry import Cameras
@@ -32,6 +32,7 @@ ARCHETYPE_SHARE = 0.85
 CLEAR_PIXEL = 0.016  # metres; in coarser photos, an archetype supplies the edges and a stock wheel the spokes
 DETAIL_SIGMA = 0.9  # texels, for such a pixel
 BRIGHT_HIGHLIGHTS, DIMMEST = 0.8, 0.4
+BRIGHT_PLATE, DIMMEST_PLATE = 0.7, 0.25
 PLATE_DOUBT = (0.1, 0.3)  # probabilities at which blanking starts and is complete
 
 
@@ -66,7 +67,7 @@ def paint(model: Model, surface: Surface, views: Sequence[View], features: Tenso
     if keep_plates:
         texture = torch.lerp(painting.texture[0], colors, plate * ramp(quality, 0.1, 0.2))
     else:
-        texture = torch.lerp(painting.texture[0], painting.invented[0], plate)
+        texture = torch.lerp(painting.texture[0], painting.invented[0] * _plate_light(seen, plate, light), plate)
         texture = square_off_plates(surface, texture, odds[Part.PLATE])
     texture = without_mirrored_lettering(surface, texture, odds, seen.quality)
     texture, odds = _dress_unseen(model, surface, texture, odds, painting.paint[0], seen.quality, clarity, light)
@@ -82,6 +83,12 @@ def _light(views: Sequence[View]) -> float:
     """How dim the photos are, from 1 down. In good light even a black car has highlights."""
     highlights = max(float(view.image.amax(0)[view.mask > 0.5].quantile(0.99)) for view in views)
     return min(1.0, max(DIMMEST, highlights / BRIGHT_HIGHLIGHTS))
+
+
+def _plate_light(seen: Evidence, plate: Tensor, light: float) -> float:
+    """How far to dim a blank plate, so that it doesn't glare where the real one was in shade."""
+    brightness = seen.colors.amax(1)[(plate > 0.5) & (seen.quality[:, 0] > 0.2)]
+    return float((brightness.quantile(0.8) / BRIGHT_PLATE).clamp(DIMMEST_PLATE, 1)) if len(brightness) > 20 else light
 
 
 def _dress_unseen(

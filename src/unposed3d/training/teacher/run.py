@@ -18,7 +18,7 @@ from unposed3d.scene.harmonizing.teacher import BUNDLED, TeacherNetwork
 from unposed3d.training.cache import Record
 from unposed3d.training.config import Schedule
 from unposed3d.training.loop import Trainer
-from unposed3d.training.seeding import seeded
+from unposed3d.runtime.seeding import seeded
 from unposed3d.training.teacher.objective import Matching, Material
 from unposed3d.training.teacher.skies import Skies, read_panorama
 from unposed3d.training.teacher.sources import drawings, photo_thumbnails

@@ -1,3 +1,0 @@
-from unposed3d.runtime.seeding import seeded
-
-__all__ = ["seeded"]
