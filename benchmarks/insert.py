@@ -20,16 +20,13 @@ from unposed3d.scene.augmenting import Filling
 
 
 def main(data: Path, library: Path, clock: Callable[[], float]) -> None:
-    rows: dict[str, list[float]] = {"With lidar and labels": [], "A photo alone": [], "Next frame of a sequence": []}
+    rows: dict[str, list[float]] = {"With lidar and labels": [], "A photo alone": []}
     for files, labels in lidar_frames(data):
         frame = kitti.read_frame(files, labels)
         insertion, used = Filling(harmonize=False, segment=False).fill(frame, asset_folders(library))
         if len(used) == TIMED_CARS:
             rows["With lidar and labels"].append(frame_seconds(frame, insertion, clock))
             rows["A photo alone"].append(frame_seconds(replace(frame, sweep=None, objects=()), insertion, clock))
-            start = clock()
-            insertion[0]
-            rows["Next frame of a sequence"].append(clock() - start)
     for name, times in rows.items():
         print(f"{name:36} median {statistics.median(times):.3f} s, slowest of {len(times)} {max(times):.3f} s")
 

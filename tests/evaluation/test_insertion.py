@@ -31,7 +31,7 @@ def test_the_geometry_of_a_known_street_is_scored(tmp_path, monkeypatch):
     assert summary["real"] == {"clear": 1, "cars": 1, "found": 0, "found_or_truck": 0, "frames": 1}
     assert summary["inserted"]["cars"] >= 2
     assert summary["inserted"]["points_inside"] > 0.98
-    assert summary["inserted"]["worst_wheel"] < 0.02
+    assert summary["inserted"]["worst_wheel"] < 0.05
     assert summary["inserted"]["overlaps"] == 0
 
 

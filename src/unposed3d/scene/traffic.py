@@ -31,7 +31,7 @@ CLEARANCE = (1.0, 0.3)  # metres kept free at each end and on each side
 ALIGNED = math.cos(math.radians(35))  # a vehicle that faces further from the road's course is crossing it
 WHEELS = (0.6, 0.88, 0.0)  # wheelbase and track, as shares of a car's size
 WHEEL_POINTS, LOOK_AROUND = 7, 2.0  # lidar points that vouch for the road at a wheel, and metres within which they lie
-WHEEL_SLACK = 0.045  # metres from the plane, of their median
+STRAYS = 1  # of those, that may be off the road's plane
 UNEVEN, MOST_UNEVEN = 0.07, 0.05  # metres from its plane, and the share of the points under it that may be further
 STEEPEST = 0.15
 NOTICEABLE, MOST_HIDDEN, MOST_CUT_OFF = 0.2, 0.7, 0.4  # shares of a 2D box, whether the car's or another's
@@ -150,7 +150,7 @@ def _is_even(box: Box, points: Tensor, heights: Tensor) -> bool:
     if len(points) < WHEEL_POINTS or (under.abs() > UNEVEN).sum() > MOST_UNEVEN * len(under):
         return False
     away, nearest = (points[:, :2] - wheels[:, None, :2]).norm(dim=-1).topk(WHEEL_POINTS, largest=False)
-    return bool((away < LOOK_AROUND).all() and (heights[nearest].median(1).values.abs() < WHEEL_SLACK).all())
+    return bool((away < LOOK_AROUND).all() and ((heights[nearest].abs() > UNEVEN).sum(1) <= STRAYS).all())
 
 
 def _range(box: Box) -> float:
