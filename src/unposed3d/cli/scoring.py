@@ -15,6 +15,7 @@ def evaluate(
     benchmark: Annotated[str | None, arg(metavar="NAME")] = None,
     photos: Annotated[tuple[int, ...] | None, arg(metavar="N [N ...]")] = None,
     endings: Annotated[tuple[str, ...] | None, arg(metavar="TEXT [TEXT ...]")] = None,
+    library: Annotated[Path | None, arg(metavar="DIR")] = None,
     refine: bool = True,
     model: Annotated[Path | None, arg(metavar="PATH")] = None,
     out: Annotated[Path | None, arg(metavar="DIR")] = None,
@@ -24,10 +25,11 @@ def evaluate(
     """Score reconstructions against a data set's labels, and on the photos that were not inputs.
 
     Args:
-        data: A data set in any layout of docs/datasets.md.
-        benchmark: turntable, street, wild, scans or headings. By default, the one that suits the data.
+        data: A data set in any layout of docs/datasets.md. By default, its layout chooses the benchmark.
+        benchmark: turntable, street, wild, scans, headings, confidence, insertion or harmonization.
         photos: The numbers of input photos to try. By default 1 4 8 for turntable, and 1 4 for scans.
         endings: For wild, how the names of the cars to score end, or `all`. By default 0 5.
+        library: For insertion, the assets to insert.
         refine: Skip fitting to the photos.
         model: Other weights: a file, or a training run's folder.
         out: A folder for each car's scores and for sheets of pictures.
@@ -42,5 +44,5 @@ def evaluate(
     from unposed3d.evaluation import report
     from unposed3d.evaluation.results import Job
 
-    job = Job(data, refine, model, every, photos=photos, endings=endings)
+    job = Job(data, refine, model, every, photos=photos, endings=endings, library=library)
     show(report.evaluate(job, benchmark, out, overwrite).table())

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from unposed3d.datasets import Layout, read_cars, recognise_layout
-from unposed3d.evaluation import confidence, harmonization, headings, scans, street, turntable, wild
+from unposed3d.evaluation import confidence, harmonization, headings, insertion, scans, street, turntable, wild
 from unposed3d.evaluation.results import Job, Results
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import atomic_directory, check_destination
@@ -21,13 +21,14 @@ class Benchmark:
     options: tuple[str, ...] = ()  # those of OPTIONAL that it reads
 
 
-OPTIONAL = ("photos", "endings")
+OPTIONAL = ("photos", "endings", "library")
 BENCHMARKS = {
     "turntable": Benchmark(turntable.run, ("photos",)),
     "street": Benchmark(street.run),
     "wild": Benchmark(wild.run, ("endings",)),
     "confidence": Benchmark(confidence.run),
     "harmonization": Benchmark(harmonization.run),
+    "insertion": Benchmark(lambda job: insertion.run(job, job.library), ("library",)),
     "scans": Benchmark(scans.run, ("photos",)),
     "headings": Benchmark(headings.run),
 }
@@ -56,7 +57,7 @@ def usual_benchmark(data: Path) -> str:
 def evaluate(job: Job, benchmark: str | None = None, out: Path | None = None, overwrite: bool = False) -> Results:
     """`out` gets the scores of every trial, and sheets of pictures."""
     if out:
-        check_destination(out, overwrite, inputs=[job.data, *filter(None, [job.model])])
+        check_destination(out, overwrite, inputs=[job.data, *filter(None, [job.model, job.library])])
     name = benchmark or usual_benchmark(job.data)
     if name not in BENCHMARKS:
         raise InputError(f"there is no benchmark called {name}; choose from {', '.join(BENCHMARKS)}")

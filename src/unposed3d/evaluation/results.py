@@ -57,7 +57,8 @@ class Job:
     model: PathLike | None = None
     every: int = 1
     pictures: bool = False
-    photos: tuple[int, ...] | None = None  # these two are None unless the user gave them
+    photos: tuple[int, ...] | None = None  # these three are None unless the user gave them
+    library: Path | None = None
     endings: tuple[str, ...] | None = None
 
     def sheet(self) -> Sheet:

@@ -27,6 +27,7 @@ from unposed3d.runtime.precision import autocast
 GROUP_VIEWS = 4  # the network is trained on this many at most; more are split into groups
 NETWORK_SHARE = 0.25
 WIDEST_FOCAL = 0.3  # in lengths of the photo's longer side
+MOST_RESTRETCH = 0.12
 LENS_LIKENESS = 0.35  # between log focal lengths
 
 
@@ -99,12 +100,23 @@ def predict(model: Model, shots: Sequence[Shot], encoded: Encoded, known_size: T
 
 
 def _zoomed(shot: Shot, code: CameraCode, cropped: Cameras) -> Shot:
-    """Give a shot with an unknown lens the focal length at which its crop has the predicted field of view."""
-    wanted = cropped.height / (2 * float(code.log_fov.exp()))
-    for _ in range(0 if shot.focal_known else 3):  # off the axis, the crop doesn't zoom quite as the photo does
-        shot = shot.with_focal(max(shot.focal * wanted / float(cropped.focal[1]), WIDEST_FOCAL * max(shot.photo_size)))
-        cropped = crop_camera(shot.view, cropped.width, cropped.height)
-    return shot
+    """Give a shot with an unknown lens the focal length at which its crop has the predicted field of view.
+
+    Far off the axis, another focal length also stretches the car. The prediction is for the crop that the network
+    saw, so the zoom stops short of changing that much.
+    """
+    if shot.focal_known:
+        return shot
+    wanted, zoomed, recropped = cropped.height / (2 * float(code.log_fov.exp())), shot, cropped
+    for _ in range(3):  # off the axis, the crop doesn't zoom quite as the photo does
+        focal = zoomed.focal * wanted / float(recropped.focal[1])
+        zoomed = shot.with_focal(max(focal, WIDEST_FOCAL * max(shot.photo_size)))
+        recropped = crop_camera(zoomed.view, cropped.width, cropped.height)
+    restretch = float((recropped.focal / cropped.focal).log().diff().abs())
+    if restretch <= MOST_RESTRETCH:
+        return zoomed
+    share = MOST_RESTRETCH / restretch  # stretch grows as the inverse square of the focal length
+    return shot.with_focal(((1 - share) * shot.focal**-2 + share * zoomed.focal**-2) ** -0.5)
 
 
 def _sharing_lenses(shots: list[Shot]) -> list[Shot]:
