@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import pytest
@@ -10,6 +11,8 @@ from unposed3d.body import Surface, template, to_splats
 from unposed3d.model.config import PAPER, ModelConfig
 from unposed3d.training import loop
 from unposed3d.training.config import Schedule, TrainConfig, load_config
+from unposed3d.training.leaning import street_weights
+from unposed3d.training.record import claim_run
 from unposed3d.training.run import train
 from unposed3d.training.stage1 import Stage1
 
@@ -21,6 +24,7 @@ TINY = TrainConfig(
     painter=BRIEFLY,
     redrawn_takes=1,
     views_per_take=2,
+    typical_length=4.0,
     name="tiny",
 )
 PAPER_LIKE = replace(
@@ -78,6 +82,23 @@ def test_a_folder_that_is_not_a_run_is_left_alone(data, tmp_path):
     with pytest.raises(unposed3d.InputError, match="not empty"):
         train([data], tmp_path, TINY)
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_a_run_recorded_without_the_tuning_settings_still_resumes(tmp_path):
+    claim_run(tmp_path, TrainConfig(), {"cars": ["a"]})
+    record = json.loads((tmp_path / "run.json").read_text())
+    for key in ("tuning", "painter_tuning", "stage2", "posed_share", "outlier_sigmas", "typical_length"):
+        del record[key]
+    del record["model"]["least_familiarity"]
+    (tmp_path / "run.json").write_text(json.dumps(record))
+    claim_run(tmp_path, TrainConfig(), {"cars": ["a"]})
+    with pytest.raises(unposed3d.InputError, match="cars"):
+        claim_run(tmp_path, TrainConfig(), {"cars": ["b"]})
+
+
+def test_street_weights_move_the_typical_length():
+    lengths = torch.linspace(3, 6, 400).log()
+    assert float((street_weights(lengths, 4.2) * lengths).mean().exp()) == pytest.approx(4.2, abs=0.05)
 
 
 def test_settings_are_read_as_windows_saves_them(tmp_path):

@@ -19,7 +19,7 @@ from unposed3d.reconstruction.predict import CoarseCar, Encoded, familiarity
 from unposed3d.reconstruction.shots import Shot
 
 SHARP_PIXEL = 0.01  # metres
-LEAST_ERROR, USELESS_ERROR = 0.08, 0.33  # the errors at which confidence is 1 and 0
+LEAST_ERROR, USELESS_ERROR = 0.12, 0.27  # the errors at which confidence is 1 and 0
 DIRECTIONS = torch.linspace(0, math.pi, 19)  # from which a car is seen, on either side
 
 
@@ -30,17 +30,20 @@ class Doubt:
     reason: str
 
 
-BASE_ERROR = 0.08
+BASE_ERROR = 0.109
 DOUBTS = {
-    "coarse": Doubt(0.03, 1.0, "the car is small in the picture, so its details are guessed"),
-    "soft": Doubt(0.03, 0.7, "the car is blurred"),
-    "flat": Doubt(0.03, 0.6, "the car is dark or against the light, so its colours are unsure"),
-    "hidden": Doubt(0.1, 0.1, "part of the car is hidden or cut off, and was filled in"),
-    "heading": Doubt(0.1, 0.3, "it is hard to tell which way the car faces; check that it isn't reversed"),
-    "misfit": Doubt(0.5, math.inf, ""),  # has its own warning
-    "unfamiliar": Doubt(0.1, 0.6, "the car is unlike those the model learned from, so its shape is unsure"),
-    "size": Doubt(0.2, 0.07, "the car's size is hard to judge; give its length if you know it"),
-    "unseen": Doubt(0.1, 0.6, "only one end of the car is shown, so its sides and length are guessed"),
+    "coarse": Doubt(0.006, 1.0, "the car is small in the picture, so its details are guessed"),
+    "soft": Doubt(0.027, 0.55, "the car is blurred"),
+    "flat": Doubt(0.04, 0.6, "the car is dark or against the light, so its colours are unsure"),
+    "hidden": Doubt(0.064, 0.1, "part of the car is hidden or cut off, and was filled in"),
+    # Set by hand, because the recipe's trials hold too few reversed cars.
+    "heading": Doubt(0.15, 0.15, "it is hard to tell which way the car faces; check that it isn't reversed"),
+    "misfit": Doubt(1.14, math.inf, ""),  # has its own warning
+    "unfamiliar": Doubt(
+        0.049, 0.45, "the car is unlike those the model learned from, so its shape and size are unsure"
+    ),
+    "size": Doubt(0.28, 0.07, "the car's size is hard to judge; give its length if you know it"),
+    "unseen": Doubt(0.036, 0.62, "only one end of the car is shown, so its sides and length are guessed"),
 }
 
 

@@ -32,7 +32,7 @@ ARCHETYPE_SHARE = 0.85
 CLEAR_PIXEL = 0.016  # metres; in coarser photos, an archetype supplies the edges and a stock wheel the spokes
 DETAIL_SIGMA = 0.9  # texels, for such a pixel
 BRIGHT_HIGHLIGHTS, DIMMEST = 0.8, 0.4
-BRIGHT_PLATE, DIMMEST_PLATE = 0.7, 0.25
+DIMMEST_PLATE = 0.3
 PLATE_DOUBT = (0.1, 0.3)  # probabilities at which blanking starts and is complete
 
 
@@ -67,7 +67,7 @@ def paint(model: Model, surface: Surface, views: Sequence[View], features: Tenso
     if keep_plates:
         texture = torch.lerp(painting.texture[0], colors, plate * ramp(quality, 0.1, 0.2))
     else:
-        texture = torch.lerp(painting.texture[0], painting.invented[0] * _plate_light(seen, plate, light), plate)
+        texture = torch.lerp(painting.texture[0], _dimmed_blank(painting.invented[0], seen, plate, light), plate)
         texture = square_off_plates(surface, texture, odds[Part.PLATE])
     texture = without_mirrored_lettering(surface, texture, odds, seen.quality)
     texture, odds = _dress_unseen(model, surface, texture, odds, painting.paint[0], seen.quality, clarity, light)
@@ -85,10 +85,13 @@ def _light(views: Sequence[View]) -> float:
     return min(1.0, max(DIMMEST, highlights / BRIGHT_HIGHLIGHTS))
 
 
-def _plate_light(seen: Evidence, plate: Tensor, light: float) -> float:
-    """How far to dim a blank plate, so that it doesn't glare where the real one was in shade."""
-    brightness = seen.colors.amax(1)[(plate > 0.5) & (seen.quality[:, 0] > 0.2)]
-    return float((brightness.quantile(0.8) / BRIGHT_PLATE).clamp(DIMMEST_PLATE, 1)) if len(brightness) > 20 else light
+def _dimmed_blank(blank: Tensor, seen: Evidence, plate: Tensor, light: float) -> Tensor:
+    """Blank plates [1, 3, H, W] no brighter than the real ones, so that they don't glare in shade."""
+    shown = (plate > 0.5) & (seen.quality[:, 0] > 0.2)
+    if shown.sum() < 20:
+        return blank * light
+    real = seen.colors.amax(1)[shown].quantile(0.85).clamp_min(DIMMEST_PLATE)
+    return blank * (real / blank[0].amax(0)[shown.any(0)].median()).clamp(0, 1)
 
 
 def _dress_unseen(

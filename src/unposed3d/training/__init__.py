@@ -1,1 +1,1 @@
-"""Training the network and the painter on posed cars."""
+"""Preparing data, and learning every part of a model from posed and unposed cars."""

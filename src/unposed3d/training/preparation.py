@@ -55,6 +55,9 @@ class Preparation:
             cache.fill(cars[accelerator.process_index :: accelerator.num_processes])
             accelerator.wait_for_everyone()
 
+    def for_network(self, cars: Sequence[KnownCar]) -> list[Record]:
+        return [self.encoded[car] for car in cars]
+
     def for_painter(self, cars: Sequence[KnownCar]) -> list[Record]:
         return [self.textures[car] | self.glimpses[car] for car in cars]
 

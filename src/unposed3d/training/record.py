@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from unposed3d.training.config import TrainConfig
 FORMAT_VERSION = 1
 
 
-def claim_run(out: Path, config: TrainConfig, sources: dict[str, object]) -> None:
+def claim_run(out: Path, config: TrainConfig, sources: Mapping[str, object]) -> None:
     """Record the run's settings, or check that they are those of the run being resumed."""
     path = out / "run.json"
     settings = json.loads(json.dumps({"format_version": FORMAT_VERSION, **sources, **asdict(config)}))
@@ -22,6 +23,8 @@ def claim_run(out: Path, config: TrainConfig, sources: dict[str, object]) -> Non
         with atomic_file(path) as draft:
             draft.write_text(json.dumps(settings, indent=1))
     # A setting that the record lacks had its default.
-    recorded = json.loads(json.dumps(asdict(TrainConfig()))) | json.loads(path.read_bytes())
+    defaults = json.loads(json.dumps(asdict(TrainConfig())))
+    recorded = defaults | json.loads(path.read_bytes())
+    recorded["model"] = defaults["model"] | recorded["model"]
     if changed := [key for key in settings | recorded if recorded.get(key) != settings.get(key)]:
         raise InputError(f"{out} holds a run with other settings ({', '.join(changed)}); choose another --out")

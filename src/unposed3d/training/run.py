@@ -57,7 +57,7 @@ def train(
     prepared.fill(accelerator, cars, prepared.encoded)
 
     if only != "painter":
-        stage1 = Stage1(config, *([prepared.encoded[car] for car in group] for group in (training, watched)))
+        stage1 = Stage1(config, prepared.for_network(training), prepared.for_network(watched))
         Trainer(accelerator, model.network, config.network, out / "network").run(stage1, config.seed)
     if only != "network" and config.model.surface:
         prepared.fill(accelerator, cars, prepared.glimpses)
@@ -68,7 +68,7 @@ def train(
     if accelerator.is_main_process:
         if config.model.surface:
             prepared.catalogue.fill(catalogue)
-            encoded = [prepared.encoded[car] for car in training]
+            encoded = prepared.for_network(training)
             with seeded(config.seed):
                 learn_regressor(
                     model, encoded, [prepared.catalogue[entry] for entry in catalogue], config.typical_length

@@ -117,7 +117,8 @@ class Stage2:
     def _terms(self, attempt: Attempt) -> dict[str, Tensor]:
         prediction, batch = attempt.prediction, attempt.batch
         terms = image_terms(attempt.drawn, attempt.targets)
-        kept = inliers(sum(WEIGHTS[name] * term for name, term in terms.items()).detach(), self.config.outlier_sigmas)
+        image_losses = torch.stack([WEIGHTS[name] * term.detach() for name, term in terms.items()]).sum(0)
+        kept = inliers(image_losses, self.config.outlier_sigmas)
         size_error = _size_error(prediction, batch)
         moved = (prediction.gaussians.means - batch["first_points"]) * batch["size"][:, None]
         terms |= _agreement(attempt) | {

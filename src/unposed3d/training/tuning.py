@@ -66,10 +66,10 @@ def tune(data: Sequence[Path], out: Path, config: TrainConfig, start: Model) -> 
     surface = config.model.surface
     caches = [prepared.fits, prepared.encoded, prepared.glimpses] if surface else [prepared.encoded]
     prepared.fill(accelerator, posed, *caches)
-    encoded = [prepared.encoded[car] for car in training]
+    encoded = prepared.for_network(training)
     unposed = UnposedCars.encoded(sets, start, config, out / "cache")
 
-    stage1 = Stage1(config, encoded, [prepared.encoded[car] for car in watched], radial_start=False) if posed else None
+    stage1 = Stage1(config, encoded, prepared.for_network(watched), radial_start=False) if posed else None
     objectives: dict[str, Objective] = {"network": stage1 if stage1 and not sets else Stage2(config, unposed, stage1)}
     if surface:
         painting = PaintingObjective(prepared.for_painter(training), prepared.for_painter(watched)) if posed else None

@@ -14,11 +14,11 @@ from unposed3d.datasets import read_posed_cars
 from unposed3d.reconstruction import reconstruct
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import atomic_file
+from unposed3d.runtime.seeding import seeded
 from unposed3d.scene.harmonizing.teacher import BUNDLED, TeacherNetwork
 from unposed3d.training.cache import Record
 from unposed3d.training.config import Schedule
 from unposed3d.training.loop import Trainer
-from unposed3d.runtime.seeding import seeded
 from unposed3d.training.teacher.objective import Matching, Material
 from unposed3d.training.teacher.skies import Skies, read_panorama
 from unposed3d.training.teacher.sources import drawings, photo_thumbnails
