@@ -1,5 +1,6 @@
 import weakref
 from collections.abc import Callable, Iterable, Iterator
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -8,7 +9,7 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 
-from unposed3d.photos import CarFinder, gather_sightings, load_photo, walkaround
+from unposed3d.photos import CarFinder, gather_sightings, load_photo, video, walkaround
 from unposed3d.photos.detector import Detection
 from unposed3d.photos.keyframes import MAX_KEYFRAMES, pick_keyframes
 from unposed3d.photos.tracking import Candidate, describe, follow_main_vehicle
@@ -24,7 +25,7 @@ def write_phone_clip(path: Path, frames: list[np.ndarray]) -> None:
     with av.open(path, "w") as container:
         options = {"preset": "ultrafast", "crf": "18", "x265-params": "log-level=none"}
         stream = container.add_stream("libx265", 30, options)
-        stream.width, stream.height = frames[0].shape[:2]
+        stream.codec_context.width, stream.codec_context.height = frames[0].shape[:2]
         stream.set_display_rotation(-90)
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.rot90(frame).copy(), format="rgb24")))
@@ -80,6 +81,47 @@ def test_broken_clips_are_named(tmp_path: Path, share: float | None) -> None:
         (tmp_path / "clip.mp4").write_bytes(whole[: int(share * len(whole))])
     with pytest.raises(InputError, match=r"can't read clip\.mp4"):
         gather_sightings(tmp_path / "clip.mp4", CarFinder())
+
+
+def write_counting_clip(path: Path, codec: str, options: dict, count: int, fps: Fraction | int = 30) -> Path:
+    """Each frame is as bright as its number."""
+    with av.open(path, "w", container_options={"live": "1"} if path.suffix == ".mkv" else {}) as container:
+        stream = container.add_stream(codec, fps, options)
+        stream.codec_context.width, stream.codec_context.height = 64, 48
+        stream.set_display_rotation(-90)
+        for index in range(count):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((48, 64, 3), index, np.uint8), "rgb24")))
+        container.mux(stream.encode())
+    return path
+
+
+@pytest.mark.parametrize(
+    ("codec", "options", "step"),
+    [
+        ("libx264", {"x264-params": "keyint=10:scenecut=0"}, 10),
+        ("libx265", {"x265-params": "keyint=10:scenecut=0:open-gop=1:log-level=none"}, 10),
+        ("libx264", {"x264-params": "keyint=1"}, 8),
+        ("libx264", {"x264-params": "keyint=100:scenecut=0"}, 1),
+    ],
+    ids=["key frames", "open groups", "all key frames", "too few key frames"],
+)
+def test_a_long_clip_is_sampled(tmp_path, monkeypatch, codec, options, step):
+    for name, value in {"LONG_CLIP_FRAMES": 100, "FEWEST_SAMPLES": 10, "MOST_SAMPLES": 30}.items():
+        monkeypatch.setattr(video, name, value)
+    frames = list(read_frames(write_counting_clip(tmp_path / "long.mp4", codec, options, 240)))
+    assert frames[-1].upright_rgb().shape == (64, 48, 3)
+    np.testing.assert_allclose([frame.upright_rgb().mean() for frame in frames], range(0, 240, step), atol=5)
+    np.testing.assert_allclose([frame.index for frame in frames], range(0, 240, step), atol=4)
+
+
+@pytest.mark.parametrize("name", ["stated.mp4", "unstated.mkv"])
+def test_a_clip_past_a_limit_is_refused_before_its_first_frame(tmp_path, monkeypatch, name):
+    clip = write_counting_clip(tmp_path / name, "libx264", {}, 62, Fraction(1, 60))
+    with pytest.raises(InputError, match="over 60 minutes"):
+        next(read_frames(clip))
+    monkeypatch.setattr(video, "MAX_FRAME_MEGAPIXELS", 0.003)
+    with pytest.raises(InputError, match="megapixels"):
+        next(read_frames(clip))
 
 
 def test_a_clip_without_a_vehicle(tmp_path: Path) -> None:

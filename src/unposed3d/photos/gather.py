@@ -13,7 +13,7 @@ from unposed3d.photos.finder import CarFinder
 from unposed3d.photos.images import IMAGE_SUFFIXES, ImageSource, file_name
 from unposed3d.photos.photo import load_photo
 from unposed3d.photos.sighting import Sighting
-from unposed3d.photos.video import VIDEO_SUFFIXES
+from unposed3d.photos.video import is_video
 from unposed3d.photos.walkaround import sightings_in_video
 from unposed3d.runtime.errors import InputError, brief_reason
 
@@ -31,7 +31,7 @@ def gather_sightings(
     `boxes` and `masks` have one entry for each photo. An entry of None leaves that photo to the finder.
     """
     entries = [entry for source in _as_list(sources) for entry in _expand_folder(source)]
-    if any(Path(file_name(entry)).suffix.lower() in VIDEO_SUFFIXES for entry in entries):
+    if any(is_video(file_name(entry)) for entry in entries):
         if len(entries) > 1:
             raise InputError("give one video on its own, without other videos or photos")
         if boxes is not None or masks is not None:

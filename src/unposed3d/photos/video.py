@@ -3,13 +3,14 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
 
 import av
 import numpy as np
+from av.container import InputContainer
 from av.video.reformatter import Colorspace, VideoReformatter
 from numpy.typing import NDArray
 from PIL import Image
@@ -19,6 +20,9 @@ from unposed3d.runtime.files import PathLike, atomic_file
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".mts", ".m2ts"})
 CONTAINERS = "mov,matroska,avi,mpegts"  # no playlists, which name other files and addresses
+MAX_MINUTES, MAX_FRAME_MEGAPIXELS = 60, 40  # 8K is 35
+LONG_CLIP_FRAMES = 1800  # past this, only the codec's key frames are decoded, if there are enough
+FEWEST_SAMPLES, MOST_SAMPLES = 48, 240
 H264_OPTIONS = {"crf": "17", "colorspace": "bt709", "color_primaries": "bt709", "color_trc": "bt709"}
 
 
@@ -37,28 +41,69 @@ class Frame:
         return np.rot90(np.asarray(rgb.to_ndarray(), np.uint8), round(self.picture.rotation / 90))
 
 
+def is_video(path: PathLike) -> bool:
+    return Path(path).suffix.lower() in VIDEO_SUFFIXES
+
+
 def read_frames(path: Path) -> Iterator[Frame]:
-    """A clip's frames, one at a time."""
+    """A clip's frames, one at a time. A long clip gives only evenly spread ones that can be decoded on their own."""
+    samples = _choose_samples(path)
+    with _opened(path) as (container, stream):
+        pixel_aspect = float(stream.sample_aspect_ratio or 1)
+        stream.codec_context.thread_type = "SLICE" if samples else "AUTO"
+        pictures = _decode_only(samples, container, stream) if samples else enumerate(container.decode(stream))
+        for index, picture in pictures:
+            yield Frame(index, picture, pixel_aspect)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
     try:
         with av.open(path.resolve(), container_options={"format_whitelist": CONTAINERS}) as container:
             if not container.streams.video:
                 raise InputError(f"can't read {path.name}: it holds no video")
             stream = container.streams.video[0]
-            stream.thread_type = "AUTO"
-            pixel_aspect = float(stream.sample_aspect_ratio or 1)
-            for index, picture in enumerate(_decode(container.demux(stream), path.name)):
-                yield Frame(index, picture, pixel_aspect)
+            if stream.codec_context is None:
+                raise InputError(f"can't read {path.name}: its codec is not supported")
+            if stream.codec_context.width * stream.codec_context.height > MAX_FRAME_MEGAPIXELS * 1e6:
+                raise InputError(f"can't read {path.name}: its frames have over {MAX_FRAME_MEGAPIXELS} megapixels")
+            _check_length(path, (container.duration or 0) / av.time_base)
+            yield container, stream
     except OSError as error:
         raise InputError(f"can't read {path.name}: {brief_reason(error)}") from error
     except av.FFmpegError as error:
         raise InputError(f"can't read {path.name}: it is damaged or not a supported kind of video") from error
 
 
-def _decode(packets: Iterable[Any], name: str) -> Iterator[av.VideoFrame]:
-    for packet in packets:
-        if packet.is_corrupt:  # the decoder would just end the clip early
-            raise InputError(f"can't read {name}: it is damaged or cut off")
-        yield from packet.decode()
+def _check_length(path: Path, seconds: float) -> None:
+    if seconds > 60 * MAX_MINUTES:
+        raise InputError(f"can't read {path.name}: it is over {MAX_MINUTES} minutes long; trim it to the car")
+
+
+def _choose_samples(path: Path) -> set[int]:
+    """The numbers of the packets to decode, or none if all must be. It checks the whole clip without decoding it."""
+    standalone, index, seconds = [], 0, 0.0
+    with _opened(path) as (container, stream):
+        for index, packet in enumerate(container.demux(stream)):
+            if packet.is_corrupt:  # the decoder would just end the clip early
+                raise InputError(f"can't read {path.name}: it is damaged or cut off")
+            seconds += float((packet.duration or 0) * (stream.time_base or 0))
+            _check_length(path, seconds)  # a live recording's header states no length
+            if packet.is_keyframe:
+                standalone.append(index)
+    if index <= LONG_CLIP_FRAMES or len(standalone) < FEWEST_SAMPLES:
+        return set()
+    return set(standalone[:: math.ceil(len(standalone) / MOST_SAMPLES)])
+
+
+def _decode_only(
+    samples: set[int], container: InputContainer, stream: av.VideoStream
+) -> Iterator[tuple[int, av.VideoFrame]]:
+    for index, packet in enumerate(container.demux(stream)):
+        if index in samples:
+            pictures = [*stream.decode(packet), *stream.decode(None)]
+            stream.codec_context.flush_buffers()  # as after a seek, or the decoder would reorder and drop frames
+            yield from ((index, picture) for picture in pictures)
 
 
 def write_video(path: PathLike, frames: Iterable[NDArray[np.uint8]], fps: float) -> None:
@@ -88,7 +133,8 @@ def _write_mp4(path: Path, frames: Iterator[NDArray[np.uint8]], fps: float) -> N
     padding = (0, height % 2), (0, width % 2), (0, 0)  # the layout that all players read needs even sides
     with av.open(path, "w", format="mp4", container_options={"movflags": "+faststart"}) as container:
         stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1001), H264_OPTIONS)
-        stream.height, stream.width, stream.pix_fmt = height + height % 2, width + width % 2, "yuv420p"
+        codec = stream.codec_context
+        codec.height, codec.width, codec.pix_fmt = height + height % 2, width + width % 2, "yuv420p"
         for frame in itertools.chain([first], frames):
             picture = av.VideoFrame.from_ndarray(np.pad(frame, padding, "edge"), format="rgb24")
             container.mux(stream.encode(picture.reformat(format="yuv420p", dst_colorspace=Colorspace.ITU709)))
