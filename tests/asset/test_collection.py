@@ -40,7 +40,7 @@ def test_a_library_leaves_out_rejected_and_failed_cars(assets):
         (2, {}, "newer unposed3d"),
         (1, {"folder": "a", "name": "a", "status": "rejcted"}, "must be one of"),
         (1, {"folder": "../a", "name": "a", "status": "accepted"}, "inside the library"),
-        (1, {"folder": "a", "name": "a"}, "'status' is missing"),
+        (1, {"folder": "a", "name": "a"}, "has no 'status'"),
     ],
 )
 def test_a_bad_index_is_refused_with_its_cause(assets, version, row, cause):

@@ -205,6 +205,27 @@ def test_cfv_keeps_its_test_cars_out_and_reads_as_a_spreadsheet_saves_it(tmp_pat
         read_cars(write(test, "image_path,angle\nimages/003/c.jpg,7,5\n"))
 
 
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_table_may_name_its_separator_and_hold_ids_as_floats(tmp_path, separator):
+    table = write(tmp_path / "some.csv", "sep=,\ncar_id,view_id\n7.0,2.0\n".replace(",", separator))
+    assert photos_by_car(table) == {"7": ["2.jpg"]}
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "cause"),
+    [
+        ("image_path;angle;x1;y1;x2;y2\n1/a.jpg;7;1;2;1.300;900", "utf-8", "line 2.*x2 is 1.300.*thousands"),
+        ("image_path,angle\n1/a.jpg,7\nTotal,7", "utf-8", "line 3.*Total"),
+        ("My cars\nimage_path,angle\n1/a.jpg,7", "utf-8", "must start with the columns.*my cars"),
+        ("image_path,angle\n1/é.jpg,7", "cp1252", "save it as UTF-8"),
+    ],
+)
+def test_a_spreadsheet_that_would_be_misread_is_refused_with_the_cause(tmp_path, text, encoding, cause):
+    (tmp_path / "cars.csv").write_text(text, encoding)
+    with pytest.raises(InputError, match=cause):
+        read_cars(tmp_path / "cars.csv")
+
+
 def test_nuscenes_gives_each_car_that_a_camera_sees(tmp_path):
     write_nuscenes(tmp_path)
     (car,) = read_cars(tmp_path)

@@ -16,6 +16,7 @@ from unposed3d.asset import Body
 from unposed3d.body.parts import Part
 from unposed3d.datasets.kitti_labels import Label
 from unposed3d.geometry import Cameras, Splats, colors_to_sh
+from unposed3d.geometry.boxes import moved
 from unposed3d.geometry.images import mask_box
 from unposed3d.geometry.lens import Distortion
 from unposed3d.geometry.transform import Similarity
@@ -23,7 +24,6 @@ from unposed3d.meshing import closed_surface
 from unposed3d.render import render
 from unposed3d.scene import Box, Frame, Placement, RealObject, Scene, Sun, insert, kitti
 from unposed3d.scene.beams import Beams
-from unposed3d.scene.boxes import moved
 from unposed3d.scene.raycasting import cast_rays
 from unposed3d.scene.scene import lens_matrix, mounted
 from unposed3d.splatfiles import read_splats

@@ -12,6 +12,7 @@ from typing import Any
 from unposed3d.asset.vehicle import RECORD_FILE
 from unposed3d.runtime.errors import InputError, brief_reason
 from unposed3d.runtime.files import PathLike, atomic_file
+from unposed3d.runtime.reading import read_record, reading
 
 FORMAT_VERSION = 1
 INDEX_FILE = "library.json"
@@ -64,15 +65,9 @@ def read_index(library: PathLike) -> dict[str, Entry]:
     path = Path(library) / INDEX_FILE
     if not path.exists():
         return {}
-    try:
-        record = json.loads(path.read_bytes())
-        if record["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{library} was written by a newer unposed3d; upgrade to open it")
+    record = read_record(path, FORMAT_VERSION)
+    with reading(path):
         return {entry.folder: entry for entry in map(Entry.from_json, record["cars"])}
-    except KeyError as error:
-        raise InputError(f"can't read {path}: {error} is missing") from error
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(f"can't read {path}: {brief_reason(error)}") from error
 
 
 def write_index(library: PathLike, entries: Iterable[Entry]) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -15,8 +14,9 @@ from unposed3d.asset.viewing import cameras_around, to_image
 from unposed3d.photos.video import write_video
 from unposed3d.render import render
 from unposed3d.render.distorted import render_distorted
-from unposed3d.runtime.errors import InputError, brief_reason
+from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import atomic_directory
+from unposed3d.runtime.reading import read_json, reading
 
 TURN_SECONDS = 5
 MAX_SIDE, MAX_FRAMES = 16_384, 10_000
@@ -43,13 +43,9 @@ def write_turntable(vehicle: Vehicle, path: Path, size: tuple[int, int], frames:
 
 def read_cameras(path: Path) -> list[PhotoCamera]:
     """A JSON list of cameras like those in vehicle.json, or a vehicle.json itself."""
-    try:
-        record = json.loads(path.read_bytes())
+    record = read_json(path)
+    with reading(path):
         return [PhotoCamera.from_json(entry) for entry in (record["cameras"] if isinstance(record, dict) else record)]
-    except KeyError as error:
-        raise InputError(f"can't read cameras from {path}: {error} is missing") from error
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(f"can't read cameras from {path}: {brief_reason(error)}") from error
 
 
 def write_stills(vehicle: Vehicle, cameras: Sequence[PhotoCamera], directory: Path, overwrite: bool) -> None:

@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
-from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
@@ -21,8 +20,9 @@ from unposed3d.body.chassis import Wheel, wheels_of
 from unposed3d.body.rims import Rim
 from unposed3d.geometry import Cameras, Splats
 from unposed3d.geometry.lens import Distortion
-from unposed3d.runtime.errors import InputError, brief_reason
+from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike, atomic_directory
+from unposed3d.runtime.reading import read_record, reading
 from unposed3d.splatfiles import read_ply, write_ply
 
 FORMAT_VERSION = 1
@@ -168,16 +168,17 @@ class Vehicle:
     @staticmethod
     def load(directory: PathLike) -> Vehicle:
         folder = Path(directory)
-        try:
-            record = json.loads((folder / RECORD_FILE).read_bytes())
-            if record["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{folder} was written by a newer unposed3d; upgrade to open it")
+        record = read_record(folder / RECORD_FILE, FORMAT_VERSION)
+        with reading(f"the asset {folder}"):
+            length, width, height = (float(record[side]) for side in ("length", "width", "height"))
+            if not all(0 < side < np.inf for side in (length, width, height)):
+                raise ValueError("its length, width and height must be positive")
             splats = read_ply(folder / SPLATS_FILE)
             return Vehicle(
                 splats,
-                length=float(record["length"]),
-                width=float(record["width"]),
-                height=float(record["height"]),
+                length,
+                width,
+                height,
                 model=ModelIdentity(**record["model"]),
                 cameras=tuple(map(PhotoCamera.from_json, record["cameras"])),
                 warnings=tuple(record["warnings"]),
@@ -185,10 +186,6 @@ class Vehicle:
                 preview=_read_preview(folder / PREVIEW_FILE),
                 confidence=None if record.get("confidence") is None else float(record["confidence"]),
             )
-        except KeyError as error:
-            raise InputError(f"{folder} is not a whole asset: it lacks {error}") from error
-        except (OSError, ValueError, TypeError, SafetensorError) as error:
-            raise InputError(f"can't read an asset from {folder}: {brief_reason(error)}") from error
 
 
 def _read_body(path: Path, splats: int) -> Body | None:

@@ -1,7 +1,6 @@
 """Commands that export and edit assets."""
 
 import sys
-from collections.abc import Callable
 from math import radians
 from pathlib import Path
 from typing import Annotated
@@ -76,6 +75,3 @@ def edit(
     print(
         f"Wrote {out}: {vehicle.length:.2f} x {vehicle.width:.2f} x {vehicle.height:.2f} m. See {out / 'preview.png'}"
     )
-
-
-COMMANDS: tuple[Callable[..., None], ...] = (export, edit)

@@ -117,6 +117,3 @@ def studio(
             webbrowser.open(url)
         while not Event().wait(1):  # on Windows, Ctrl+C doesn't end an endless wait
             pass
-
-
-COMMANDS: tuple[Callable[..., None], ...] = (batch, studio)

@@ -7,9 +7,11 @@ from typing import Annotated, Any
 
 import tyro
 
-from unposed3d.cli import exports, fleet, scenes
 from unposed3d.cli.assets import demo, reconstruct, render
+from unposed3d.cli.exports import edit, export
+from unposed3d.cli.fleet import batch, studio
 from unposed3d.cli.models import prepare, train
+from unposed3d.cli.scenes import augment, insert
 from unposed3d.cli.scoring import evaluate
 from unposed3d.runtime.errors import Unposed3dError
 
@@ -17,9 +19,12 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     demo,
     reconstruct,
     render,
-    *exports.COMMANDS,
-    *scenes.COMMANDS,
-    *fleet.COMMANDS,
+    export,
+    edit,
+    insert,
+    augment,
+    batch,
+    studio,
     prepare,
     train,
     evaluate,

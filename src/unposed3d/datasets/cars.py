@@ -8,8 +8,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from unposed3d.datasets.parsing import reading
+from unposed3d.geometry.boxes import moved
 from unposed3d.geometry.lens import Distortion
+from unposed3d.runtime.reading import reading
 from unposed3d.splatfiles.plytable import columns, read_tables
 
 
@@ -40,17 +41,13 @@ class Scan:
         if not self.cloud.exists():
             return torch.zeros(0, 3)
         with reading(self.cloud), self.cloud.open("rb") as file:
-            points = _moved(columns(read_tables(file)["vertex"], "xyz"), self.from_cloud)
+            points = moved(columns(read_tables(file)["vertex"], "xyz"), self.from_cloud)
         return points[points.isfinite().all(1)]
 
     def seen_from(self, to_scan: Tensor) -> Scan:
         """In another frame, whose axes also run along the box."""
         from_scan = to_scan.inverse()
-        return Scan(_moved(self.box, from_scan).sort(0).values, self.cloud, from_scan @ self.from_cloud)
-
-
-def _moved(points: Tensor, matrix: Tensor) -> Tensor:
-    return points @ matrix[:3, :3].T + matrix[:3, 3]
+        return Scan(moved(self.box, from_scan).sort(0).values, self.cloud, from_scan @ self.from_cloud)
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from unposed3d.datasets.cars import Car, Frame
-from unposed3d.datasets.parsing import grouped, has_columns, read_table, reading, relative_path
+from unposed3d.datasets.parsing import grouped, has_columns, read_table, relative_path
+from unposed3d.runtime.reading import reading
 
 BOX_COLUMNS = ("x1", "y1", "x2", "y2")
+THOUSANDS = re.compile(r"[1-9][.,]\d{3}")  # as a decimal, too near the photo's corner to be where a box ends
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,11 @@ def _number(cell: str) -> float:
 def _parse(folder: Path, where: str, cells: dict[str, str]) -> Row:
     with reading(where):
         listed = relative_path(folder, cells["image_path"])
+        if not listed.suffix:
+            raise ValueError(f"{listed.name} is not a photo's name")
+        for column in BOX_COLUMNS[2:]:
+            if THOUSANDS.fullmatch(cells.get(column, "")):
+                raise ValueError(f"{column} is {cells[column]}; save the table without thousands separators")
         photo = listed if listed.exists() else folder / "images" / listed.parent.name / listed.name
         x0, y0, x1, y1 = (_number(cells.get(column, "0")) for column in BOX_COLUMNS)
         box = (x0, y0, x1, y1) if 0 <= x0 < x1 and 0 <= y0 < y1 else None

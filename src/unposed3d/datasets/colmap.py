@@ -15,10 +15,11 @@ import numpy as np
 from unposed3d.datasets.calibration import checked_pose, lens_distortion, matched_to_photo, pinhole
 from unposed3d.datasets.cars import Car, Frame, Scan
 from unposed3d.datasets.folders import FolderPerCar, frame_of, name_of
-from unposed3d.datasets.parsing import ENCODING, numbers, read_json, reading, relative_path
+from unposed3d.datasets.parsing import ENCODING, numbers, relative_path
 from unposed3d.geometry.lens import Distortion
 from unposed3d.photos.gather import natural_order
 from unposed3d.runtime.errors import ModelError
+from unposed3d.runtime.reading import read_json, reading
 
 MODEL_FOLDERS = ("sparse/0", "sparse", "colmap/sparse/0", ".")
 PINHOLE_TERMS = ("f", "fx", "fy", "cx", "cy")

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from unposed3d.datasets.cars import Car, Frame
-from unposed3d.datasets.parsing import reading
 from unposed3d.photos.gather import natural_order
 from unposed3d.photos.images import IMAGE_SUFFIXES
-from unposed3d.photos.video import VIDEO_SUFFIXES
+from unposed3d.photos.video import is_video
+from unposed3d.runtime.reading import reading
 
 MASK_ENDING = ".mask.png"
 CLUTTER = (".", "__MACOSX", "@eaDir")  # how the names start that operating systems leave behind
@@ -27,7 +27,7 @@ def visible_entries(folder: Path) -> list[Path]:
 
 def is_footage(path: Path) -> bool:
     """Whether this is a photo or a video, by its name."""
-    known = path.suffix.lower() in IMAGE_SUFFIXES or path.suffix.lower() in VIDEO_SUFFIXES
+    known = path.suffix.lower() in IMAGE_SUFFIXES or is_video(path)
     return known and not path.name.lower().endswith(MASK_ENDING) and not path.is_dir()
 
 

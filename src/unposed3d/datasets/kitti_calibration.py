@@ -8,8 +8,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from unposed3d.datasets.parsing import numbers, read_lines, reading
+from unposed3d.datasets.parsing import numbers, read_lines
 from unposed3d.geometry import Cameras, intrinsic_matrix, rigid_matrix
+from unposed3d.runtime.reading import reading
 
 PIXEL_SHIFT = 0.5  # KITTI puts pixel centres on whole numbers
 OBJECT_SPELLING = {"R_rect": "R0_rect", "Tr_velo_cam": "Tr_velo_to_cam", "Tr_imu_velo": "Tr_imu_to_velo"}

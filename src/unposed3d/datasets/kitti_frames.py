@@ -13,7 +13,7 @@ from torch import Tensor
 
 from unposed3d.datasets.folders import is_footage, visible_entries
 from unposed3d.datasets.kitti_labels import Label, read_labels
-from unposed3d.datasets.parsing import reading
+from unposed3d.runtime.reading import reading
 
 OBJECT_IMAGES, TRACKING_IMAGES = "image_2", "image_02"
 LIDAR_POINT = np.dtype(("<f4", 4))

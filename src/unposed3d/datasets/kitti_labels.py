@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 
 from unposed3d.datasets.kitti_calibration import PIXEL_SHIFT
-from unposed3d.datasets.parsing import read_lines, reading
+from unposed3d.datasets.parsing import read_lines
 from unposed3d.geometry import rigid_matrix
+from unposed3d.runtime.reading import reading
 
 DONT_CARE = "DontCare"
 COLUMNS = 15  # a score may follow, and tracking rows start with a frame and a track

@@ -10,9 +10,10 @@ from typing import Literal
 
 from unposed3d.datasets import cfv, colmap, folders, kitti, madcars, manifest, nerfstudio, nurec, nuscenes, realcar
 from unposed3d.datasets.cars import Car
-from unposed3d.datasets.parsing import reading
+from unposed3d.datasets.parsing import read_header
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike
+from unposed3d.runtime.reading import reading
 
 Layout = Literal[
     "manifest", "kitti", "nuscenes", "cfv", "mad-cars", "nerfstudio", "3drealcar", "colmap", "nurec", "folders"
@@ -44,7 +45,13 @@ def recognise_layout(source: PathLike) -> Layout:
     with reading(source := Path(source)):
         if not source.exists():
             raise InputError(f"{source} doesn't exist")
-        return next(name for name, reader in READERS.items() if reader.recognises(source))
+        layout = next(name for name, reader in READERS.items() if reader.recognises(source))
+        if layout == "folders" and source.suffix.lower() == ".csv" and source.is_file():
+            raise InputError(
+                f"{source} must start with the columns image_path and angle, or car_id and view_id, "
+                f"not with {read_header(source)[0][:8]}"
+            )
+        return layout
 
 
 def read_cars(source: PathLike, layout: Layout | None = None) -> Iterator[Car]:

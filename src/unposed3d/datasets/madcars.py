@@ -7,7 +7,8 @@ from pathlib import Path
 
 from unposed3d.datasets import folders
 from unposed3d.datasets.cars import Car
-from unposed3d.datasets.parsing import grouped, has_columns, read_table, reading, relative_path
+from unposed3d.datasets.parsing import grouped, has_columns, read_table, relative_path
+from unposed3d.runtime.reading import reading
 
 COLUMNS = ("car_id", "view_id")
 TABLE_FOLDERS = (".", "meta", "data", "default/train")
@@ -34,7 +35,7 @@ def recognises(source: Path) -> bool:
 def _listed(table: Path) -> Iterator[tuple[str, str]]:
     for where, row in read_table(table):
         with reading(where):
-            car, view = row["car_id"], row["view_id"]
+            car, view = (row[column].removesuffix(".0") for column in COLUMNS)  # whole numbers, saved as floats
             relative_path(table, car + view)
         yield car, view
 
@@ -46,4 +47,6 @@ def read(source: Path) -> Iterator[Car]:
         return
     photos = _photo_folder(source.parent.parent if source.parent.name == "meta" else source.parent)
     for car, views in grouped(_listed(source)):
-        yield Car(car, tuple(folders.frame_of(photos / car / f"{view}.jpg") for view in views))
+        with reading(source):
+            frames = tuple(folders.frame_of(photos / car / f"{view}.jpg") for view in views)
+        yield Car(car, frames)

@@ -14,8 +14,9 @@ from torch import Tensor
 
 from unposed3d.datasets.calibration import checked_intrinsics, checked_pose, checked_size
 from unposed3d.datasets.cars import Car, Frame
-from unposed3d.datasets.parsing import grouped, numbers, read_lines, reading, relative_path
+from unposed3d.datasets.parsing import grouped, numbers, read_lines, relative_path
 from unposed3d.geometry.lens import Distortion
+from unposed3d.runtime.reading import reading
 
 FORMAT_VERSION = 1
 SUFFIXES = (".jsonl", ".ndjson")

@@ -16,7 +16,8 @@ from unposed3d.datasets.calibration import (
 )
 from unposed3d.datasets.cars import Car, Frame
 from unposed3d.datasets.folders import FolderPerCar, frame_of, name_of
-from unposed3d.datasets.parsing import read_json, reading, relative_path
+from unposed3d.datasets.parsing import relative_path
+from unposed3d.runtime.reading import read_json, reading
 
 __all__ = ["LAYOUT", "OPENGL_TO_OPENCV"]
 

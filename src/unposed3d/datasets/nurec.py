@@ -11,8 +11,9 @@ import torch
 from unposed3d.datasets.calibration import checked_size, pinhole, upright_size
 from unposed3d.datasets.cars import Car, Frame
 from unposed3d.datasets.folders import PROBED_FOLDERS, name_of, subfolders
-from unposed3d.datasets.parsing import numbers, read_json, reading, relative_path
+from unposed3d.datasets.parsing import numbers, relative_path
 from unposed3d.geometry import look_at
+from unposed3d.runtime.reading import read_json, reading
 
 INPUTS, RESERVED, CAMERAS = "input_views", "reserved_views", "camera.json"
 VIEW_KEYS = ("frame_filenames", "mask_filenames", "normalized_cam_positions", "cam_dists", "cam_fovs")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import json
 import math
 import os
@@ -20,14 +19,16 @@ from torch import Tensor
 
 from unposed3d.datasets.calibration import checked_intrinsics, checked_size
 from unposed3d.datasets.cars import Car, Frame
-from unposed3d.datasets.parsing import ENCODING, reading, relative_path
+from unposed3d.datasets.parsing import ENCODING, relative_path
+from unposed3d.geometry.boxes import UNIT_CORNERS
+from unposed3d.runtime.reading import reading
 
 MARKER = "sample_annotation.json"
 CATEGORIES = ("vehicle.car", "car")
 UNHIDDEN = {"1": 0.2, "2": 0.5, "3": 0.7, "4": 1.0}  # for each visibility token
 LEAST_INSIDE = 0.2  # of a car's 2D box, for a camera to count as seeing it
 NEAREST = 0.1  # metres
-CORNERS = np.array([(*corner, 1) for corner in itertools.product((-0.5, 0.5), (-0.5, 0.5), (0, 1))])
+
 
 Record = dict[str, Any]
 
@@ -94,7 +95,7 @@ def _frames(annotation: Record, exposures: list[Exposure]) -> Iterator[Frame]:
     to_world[:3, 3] -= to_world[:3, 2] * size[2] / 2  # from the box's centre to the ground
     for exposure in exposures:
         pose = exposure.world_to_camera @ to_world
-        corners = (CORNERS * [*size, 1]) @ pose[:3].T @ exposure.intrinsics.numpy().T
+        corners = ((UNIT_CORNERS.numpy() * size) @ pose[:3, :3].T + pose[:3, 3]) @ exposure.intrinsics.numpy().T
         if corners[:, 2].min() < NEAREST:
             continue
         pixels = corners[:, :2] / corners[:, 2:]

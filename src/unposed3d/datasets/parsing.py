@@ -1,12 +1,13 @@
-"""Reading a data set's text files, so that whatever is wrong with one becomes a line that names it."""
+"""The lines, tables, numbers and paths in a data set's text files."""
 
 from __future__ import annotations
 
 import csv
 import json
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,28 +15,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from unposed3d.runtime.errors import InputError, brief_reason
+from unposed3d.runtime.errors import InputError
+from unposed3d.runtime.reading import MALFORMED, reading
 
 ENCODING = "utf-8-sig"
-MALFORMED = (OSError, ValueError, TypeError, IndexError, AttributeError, ArithmeticError, RuntimeError, csv.Error)
-
-
-@contextmanager
-def reading(subject: Path | str) -> Iterator[None]:
-    """Blame `subject` for the errors that malformed contents cause."""
-    try:
-        yield
-    except KeyError as error:
-        raise InputError(f"{subject} has no {error}") from error
-    except UnicodeError as error:
-        raise InputError(f"{subject} can't be read: save it as UTF-8") from error
-    except MALFORMED as error:
-        raise InputError(f"{subject} can't be read: {brief_reason(error)}") from error
-
-
-def read_json(path: Path) -> Any:
-    with reading(path):
-        return json.loads(path.read_bytes())
+SEPARATOR_NOTE = re.compile("sep=.?")  # a line above the header, for Excel
 
 
 def read_lines(path: Path) -> Iterator[tuple[str, str]]:
@@ -48,7 +32,7 @@ def read_lines(path: Path) -> Iterator[tuple[str, str]]:
 
 def read_header(path: Path) -> tuple[list[str], str]:
     """A CSV table's column names, and its separator: spreadsheets in much of the world use semicolons."""
-    _, line = next(read_lines(path), ("", ""))
+    line = next((line for _, line in read_lines(path) if not SEPARATOR_NOTE.fullmatch(line)), "")
     separator = max(",;\t", key=line.count)
     with reading(path):
         return [name.strip().lower() for name in next(csv.reader([line], delimiter=separator))], separator
@@ -67,7 +51,8 @@ def read_table(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
     names, separator = read_header(path)
     with reading(path), path.open(encoding=ENCODING, newline="") as file:
         rows = csv.reader(file, delimiter=separator)
-        for row in islice((row for row in rows if "".join(row).strip()), 1, None):
+        filled = (row for row in rows if (text := "".join(row).strip()) and not SEPARATOR_NOTE.fullmatch(text))
+        for row in islice(filled, 1, None):
             where = f"{path}, line {rows.line_num},"
             if "".join(row[len(names) :]).strip():
                 raise InputError(f"{where} has more cells than the header")

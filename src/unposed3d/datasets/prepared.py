@@ -24,10 +24,12 @@ from safetensors.numpy import save_file
 from torch import Tensor
 from torchvision.transforms.functional import pil_to_tensor, to_pil_image
 
+from unposed3d.datasets.parsing import numbers
 from unposed3d.geometry import Cameras
 from unposed3d.geometry.views import View
 from unposed3d.runtime.errors import InputError, brief_reason
 from unposed3d.runtime.files import atomic_file
+from unposed3d.runtime.reading import read_record, reading
 
 FORMAT_VERSION = 1
 INDEX_FILE = "prepared.json"
@@ -93,15 +95,21 @@ class PreparedFrame:
 
     @property
     def focal_known(self) -> bool:
-        return bool(self.entry["focal_known"])
+        with reading(self.shard):
+            return bool(self.entry["focal_known"])
+
+    @property
+    def posed(self) -> bool:
+        with reading(self.shard):
+            return bool(self.entry["pose"])
 
     def load(self) -> View:
-        with safe_open(self.shard, "np") as stored:
+        with reading(self.shard), safe_open(self.shard, "np") as stored:
             files = [io.BytesIO(stored.get_tensor(f"{self.entry['key']}.{kind}").tobytes()) for kind in ("jpg", "png")]
-        layers = torch.cat([pil_to_tensor(Image.open(file)) for file in files]) / 255
-        pose = torch.tensor(self.entry["pose"]) if self.entry["pose"] else torch.eye(4)
-        camera = Cameras(pose, torch.tensor(self.entry["intrinsics"]), layers.shape[2], layers.shape[1])
-        return View.of_layers(layers, camera)
+            layers = torch.cat([pil_to_tensor(Image.open(file)) for file in files]) / 255
+            pose = numbers(self.entry["pose"], "a pose", 4, 4) if self.posed else torch.eye(4)
+            intrinsics = numbers(self.entry["intrinsics"], "the intrinsics", 3, 3)
+            return View.of_layers(layers, Cameras(pose, intrinsics, layers.shape[2], layers.shape[1]))
 
 
 @dataclass(frozen=True)
@@ -112,7 +120,7 @@ class PreparedCar:
 
     @property
     def posed(self) -> bool:
-        return self.size is not None and all(frame.entry["pose"] for frame in self.frames)
+        return self.size is not None and all(frame.posed for frame in self.frames)
 
 
 def is_prepared(folder: Path) -> bool:
@@ -126,13 +134,13 @@ def write_index(folder: Path, shards: list[dict[str, Any]] | None) -> None:
 
 
 def read_index(folder: Path) -> list[dict[str, Any]] | None:
-    try:
-        index = json.loads((folder / INDEX_FILE).read_bytes())
-        if index["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{folder} was prepared by a newer unposed3d; upgrade to use it")
-        return index["shards"]
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"can't read {folder / INDEX_FILE}: {brief_reason(error)}") from error
+    index = read_record(folder / INDEX_FILE, FORMAT_VERSION)
+    with reading(folder / INDEX_FILE):
+        for shard in index["shards"] or ():
+            counts = (shard["cars"], shard["photos"])
+            if type(shard["source"]) is not str or not all(type(n) is int and 0 <= n < 2**32 for n in counts):
+                raise ValueError("a shard needs a source, and its numbers of cars and photos")
+        return None if index["shards"] is None else list(index["shards"])
 
 
 class PreparedSet:
@@ -155,7 +163,9 @@ class PreparedSet:
 
     def __getitem__(self, index: int) -> PreparedCar:
         number = bisect.bisect_right(self.starts, index) - 1
-        return _cars_in(shard_path(self.folder, number), self.shards[number]["source"])[index - self.starts[number]]
+        shard, place = self.shards[number], index - self.starts[number]
+        with reading(path := shard_path(self.folder, number)):
+            return _cars_in(path, shard["source"])[place]
 
 
 @lru_cache(maxsize=32)
@@ -163,7 +173,7 @@ def _cars_in(shard: Path, source_digest: str) -> list[PreparedCar]:
     return [
         PreparedCar(
             f"{source_digest}-{place}",
-            None if car["size"] is None else torch.tensor(car["size"]),
+            None if car["size"] is None else numbers(car["size"], "a size", 3),
             tuple(PreparedFrame(shard, entry) for entry in car["photos"]),
         )
         for place, car in enumerate(read_header(shard)["cars"])

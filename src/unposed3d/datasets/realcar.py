@@ -9,7 +9,7 @@ from unposed3d.datasets import colmap
 from unposed3d.datasets.calibration import checked_intrinsics, matched_to_photo, pose_from_opengl
 from unposed3d.datasets.cars import Car, Frame
 from unposed3d.datasets.folders import FolderPerCar, frame_of, is_footage, name_of, visible_entries
-from unposed3d.datasets.parsing import read_json, reading
+from unposed3d.runtime.reading import read_json, reading
 
 PROCESSED = "colmap_processed/pcd_rescale"
 

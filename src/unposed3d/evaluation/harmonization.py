@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from rich.progress import track
@@ -27,6 +26,7 @@ from unposed3d.geometry.images import blur
 from unposed3d.geometry.views import View, window_on_car
 from unposed3d.photos import CarFinder, load_photo
 from unposed3d.render import render
+from unposed3d.runtime.choosing import evenly_spread
 from unposed3d.runtime.errors import InputError
 from unposed3d.scene.harmonizing import Backdrop, harmonize
 from unposed3d.scene.harmonizing.residuals import with_colors
@@ -142,8 +142,7 @@ def _versions(vehicle: Vehicle, stage: Stage, seed: str, sheet: Sheet) -> Iterat
 
 
 def _cases(subject: Subject) -> list[Case]:
-    cases = [case for case in subject.cases if case.targets]
-    return [cases[run[len(run) // 2]] for run in np.array_split(range(len(cases)), CASES) if len(run)]
+    return evenly_spread([case for case in subject.cases if case.targets], CASES)
 
 
 def summarize(vehicles: list[list[tuple[str, Scores]]]) -> dict[str, Scores]:

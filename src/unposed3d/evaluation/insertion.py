@@ -22,12 +22,12 @@ from unposed3d.datasets.kitti_frames import KittiFrame, kitti_folders, object_fr
 from unposed3d.datasets.kitti_labels import Label, format_label, parse_label, read_labels
 from unposed3d.evaluation.results import Job, Results, Scores
 from unposed3d.evaluation.street import LEAST_HEIGHT
+from unposed3d.geometry.boxes import moved
 from unposed3d.photos import CarFinder
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.hub import load_pretrained
 from unposed3d.scene import Box, Composite, Frame, Insertion, Placement, Scene, insert, kitti
 from unposed3d.scene.augmenting import Filling
-from unposed3d.scene.boxes import moved
 
 SEEDS = (0, 1, 2)
 LEAST_SCORE, LEAST_IOU = 0.9, 0.7

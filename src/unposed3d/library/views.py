@@ -12,20 +12,20 @@ from torch import Tensor
 
 from unposed3d.datasets import Frame
 from unposed3d.geometry import Cameras
-from unposed3d.photos.video import VIDEO_SUFFIXES
+from unposed3d.geometry.boxes import UNIT_CORNERS
+from unposed3d.photos.video import is_video
 
 FULL_DETAIL = 384  # pixels, as the root of a box's area; reconstruction shrinks a larger car
 WORTH_USING = 0.3  # of the best view's merit
 SAME_VIEW, NEW_VIEW = math.radians(10), math.radians(60)
-UNIT_BOX = torch.cartesian_prod(*torch.tensor([[-0.5, 0.5], [-0.5, 0.5], [0, 1]]))
 
 
 def best_views(frames: Sequence[Frame], most: int, size: Tensor | None = None) -> list[Frame]:
     """At most `most` of the frames, in their own order: large, unhidden and spread round the car."""
-    stills = {frame.photo.with_suffix("") for frame in frames if not _is_video(frame)}
+    stills = {frame.photo.with_suffix("") for frame in frames if not is_video(frame.photo)}
     # A phone's live photo is a still with a clip of the same name.
-    frames = [frame for frame in frames if not (_is_video(frame) and frame.photo.with_suffix("") in stills)]
-    if any(map(_is_video, frames)):
+    frames = [frame for frame in frames if not (is_video(frame.photo) and frame.photo.with_suffix("") in stills)]
+    if any(is_video(frame.photo) for frame in frames):
         return frames  # reconstruction picks a clip's views, or says why it can't
 
     merits = _merits(frames, size)
@@ -40,10 +40,6 @@ def best_views(frames: Sequence[Frame], most: int, size: Tensor | None = None) -
     return [frames[number] for number in sorted(chosen)]
 
 
-def _is_video(frame: Frame) -> bool:
-    return frame.photo.suffix.lower() in VIDEO_SUFFIXES
-
-
 def _merits(frames: Sequence[Frame], size: Tensor | None) -> Tensor:
     merits = torch.tensor([min(frame.visible, _boxed_share(frame, size)) for frame in frames]).clamp_min(0.01) ** 2
     if all(frame.box for frame in frames):
@@ -56,7 +52,7 @@ def _boxed_share(frame: Frame, size: Tensor | None) -> float:
     """How much of the car's projected 3D box its 2D box covers. Labels say only roughly how far a car is cut off."""
     if size is None or frame.box is None or frame.pose is None or frame.intrinsics is None or frame.distortion:
         return 1.0
-    pixels = Cameras(frame.pose, frame.intrinsics, 1, 1).project(UNIT_BOX * size)[0]
+    pixels = Cameras(frame.pose, frame.intrinsics, 1, 1).project(UNIT_CORNERS * size)[0]
     x0, y0, x1, y1 = frame.box
     return (x1 - x0) * (y1 - y0) / float((pixels.amax(0) - pixels.amin(0)).prod().clamp_min(1))
 

@@ -22,9 +22,9 @@ from unposed3d.asset.collection import asset_folders
 from unposed3d.asset.vehicle import RECORD_FILE
 from unposed3d.datasets.kitti_frames import KittiFrame, lidar_bytes
 from unposed3d.datasets.kitti_labels import DONT_CARE, read_labels
-from unposed3d.datasets.parsing import read_json, reading
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike, atomic_file, check_destination
+from unposed3d.runtime.reading import read_json, read_record, reading
 from unposed3d.scene import kitti, kitti_copy
 from unposed3d.scene.frames import Frame
 from unposed3d.scene.harmonizing import Teacher
@@ -166,10 +166,8 @@ def _recipe(filling: Filling, data: Source, assets: Sequence[Path], teacher: Tea
 def _working_in(out: Path, recipe: dict[str, Any]) -> Iterator[None]:
     record = out / RECIPE_FILE
     if record.exists():
+        before = read_record(record, FORMAT_VERSION)
         with reading(record):
-            before = read_json(record)
-            if before["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{out} was written by a newer unposed3d; upgrade to resume it")
             if changed := [key for key in recipe if before[key] != recipe[key]]:
                 raise InputError(f"{out} was started with another {changed[0]} setting; choose a new directory")
     else:

@@ -10,15 +10,7 @@ import torch
 from torch import Tensor
 
 from unposed3d.geometry import rigid_matrix
-
-UNIT_CORNERS = torch.tensor(
-    [[x, y, z] for z in (0, 1) for x, y in ((0.5, 0.5), (-0.5, 0.5), (-0.5, -0.5), (0.5, -0.5))]
-)
-
-
-def moved(points: Tensor, pose: Tensor) -> Tensor:
-    """Points [..., 3] under a [4, 4] pose."""
-    return points @ pose[:3, :3].T + pose[:3, 3]
+from unposed3d.geometry.boxes import UNIT_CORNERS, moved
 
 
 @dataclass(frozen=True)

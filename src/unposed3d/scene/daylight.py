@@ -10,9 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from unposed3d.geometry.boxes import moved
 from unposed3d.geometry.images import LUMA, ramp
 from unposed3d.runtime.errors import InputError
-from unposed3d.scene.boxes import Box, moved
+from unposed3d.scene.boxes import Box
 from unposed3d.scene.frames import Frame
 from unposed3d.scene.ground import Ground, lowest_points
 from unposed3d.scene.panorama import clear_sky, panorama_of

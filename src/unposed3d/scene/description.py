@@ -16,13 +16,14 @@ from msgspec import Meta, Struct
 from PIL import Image
 from torch import Tensor
 
-from unposed3d.datasets.parsing import numbers, read_json, reading
+from unposed3d.datasets.parsing import numbers
 from unposed3d.geometry import Cameras, look_at
 from unposed3d.geometry.lens import Distortion
 from unposed3d.geometry.transform import Similarity
 from unposed3d.photos import Photo, load_mask, load_photo
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike
+from unposed3d.runtime.reading import read_json, reading
 from unposed3d.scene.boxes import Box
 from unposed3d.scene.daylight import Sun
 from unposed3d.scene.frames import Frame, RealObject, Sweep, check_pose

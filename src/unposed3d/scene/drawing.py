@@ -13,10 +13,11 @@ from torch import Tensor
 from unposed3d.asset import Vehicle
 from unposed3d.editing import turn_wheels
 from unposed3d.geometry import Cameras, Splats, colors_to_sh
+from unposed3d.geometry.boxes import moved
 from unposed3d.geometry.views import windowed
 from unposed3d.render.conventions import BLUR_VARIANCE
 from unposed3d.render.distorted import render_distorted
-from unposed3d.scene.boxes import Box, moved
+from unposed3d.scene.boxes import Box
 from unposed3d.scene.daylight import Daylight
 from unposed3d.scene.frames import Frame
 from unposed3d.scene.gloss import glossy_colors

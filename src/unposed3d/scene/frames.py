@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 
 from unposed3d.geometry import Cameras, Splats
+from unposed3d.geometry.boxes import moved
 from unposed3d.geometry.images import pixel_centres
 from unposed3d.geometry.lens import Distortion, pixels_of, rays_of
 from unposed3d.runtime.errors import InputError
-from unposed3d.scene.boxes import Box, moved
+from unposed3d.scene.boxes import Box
 from unposed3d.scene.windows import Window
 
 MAX_MEGAPIXELS = 64

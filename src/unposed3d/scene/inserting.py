@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from unposed3d.asset import Vehicle
+from unposed3d.runtime.choosing import evenly_spread
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike
 from unposed3d.scene import harmonizing, outlines, saving
@@ -97,7 +98,7 @@ def insert(
     read = lru_cache(SAMPLED_FRAMES)(scene.undrawn)
     drawn = lru_cache(SAMPLED_FRAMES)(lambda index: scene.drawn(read(index)))
 
-    samples, views, sketches, warnings = _spread(range(len(scene))), [], [], []
+    samples, views, sketches, warnings = evenly_spread(range(len(scene)), SAMPLED_FRAMES), [], [], []
     for index in range(len(scene)):
         frame = read(index)
         ground = ground_of(frame) if scene.ground_height is None else Ground.level(scene.ground_height)
@@ -134,15 +135,10 @@ def _cars_in(trips: Sequence[Trip], index: int) -> list[PosedCar]:
     return [trip.at(index) for trip in trips if index in trip.course.frames]
 
 
-def _spread(indices: Sequence[int]) -> list[int]:
-    """The middle one of each of SAMPLED_FRAMES runs."""
-    return [int(run[len(run) // 2]) for run in np.array_split(indices, SAMPLED_FRAMES) if len(run)]
-
-
 def _best_views(trip: Trip, frames: Sequence[Frame]) -> list[int]:
     areas = {index: frames[index].window_of(trip.box(index).corners).area for index in trip.course.frames}
     least = LARGE_ENOUGH * np.median([area for area in areas.values() if area] or [1])
-    return _spread([index for index, area in areas.items() if area > least])
+    return evenly_spread([index for index, area in areas.items() if area > least], SAMPLED_FRAMES)
 
 
 def _collisions(trips: Sequence[Trip], frames: Sequence[Frame]) -> list[str]:

@@ -12,10 +12,11 @@ from PIL import Image
 from unposed3d.datasets.kitti_calibration import format_calibration, read_calibration
 from unposed3d.datasets.kitti_frames import KittiFrame, kitti_folders, object_frames, read_lidar
 from unposed3d.datasets.kitti_labels import DONT_CARE, Label, format_label, read_labels
-from unposed3d.datasets.parsing import read_lines, reading
+from unposed3d.datasets.parsing import read_lines
 from unposed3d.photos.images import open_image
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import atomic_file
+from unposed3d.runtime.reading import reading
 from unposed3d.scene.kitti import dont_care
 from unposed3d.scene.saving import PNG_EFFORT
 

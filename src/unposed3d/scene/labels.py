@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
+from unposed3d.geometry.boxes import moved
 from unposed3d.geometry.images import mask_box
 from unposed3d.scene import outlines
-from unposed3d.scene.boxes import Box, moved
+from unposed3d.scene.boxes import Box
 from unposed3d.scene.drawing import Layer, PosedCar
 from unposed3d.scene.frames import Frame, RealObject
 from unposed3d.scene.windows import Window

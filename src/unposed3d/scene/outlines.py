@@ -8,7 +8,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from unposed3d.scene.boxes import UNIT_CORNERS, Box, moved
+from unposed3d.geometry.boxes import UNIT_CORNERS, moved
+from unposed3d.scene.boxes import Box
 from unposed3d.scene.frames import Frame, RealObject
 from unposed3d.scene.windows import Window
 

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from unposed3d.datasets.kitti_labels import Label
-from unposed3d.datasets.parsing import numbers, reading
+from unposed3d.datasets.parsing import numbers
 from unposed3d.geometry import Cameras, Splats, intrinsic_matrix, look_at
 from unposed3d.geometry.lens import Distortion
 from unposed3d.geometry.transform import AXES, Similarity
@@ -24,6 +24,7 @@ from unposed3d.photos import ImageSource, load_photo
 from unposed3d.render.distorted import render_distorted
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike
+from unposed3d.runtime.reading import reading
 from unposed3d.scene import kitti
 from unposed3d.scene.frames import Frame
 from unposed3d.splatfiles import read_splats

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from unposed3d.asset import Vehicle
 from unposed3d.asset.contact import GroundMap, contact_shadow
+from unposed3d.geometry.boxes import moved
 from unposed3d.geometry.images import blur, luma, ramp
-from unposed3d.scene.boxes import moved
 from unposed3d.scene.caching import per_vehicle
 from unposed3d.scene.daylight import Daylight
 from unposed3d.scene.panorama import RESPONSE

@@ -12,8 +12,9 @@ import torch
 from torch import Tensor
 
 from unposed3d.asset import Vehicle
+from unposed3d.geometry.boxes import UNIT_CORNERS, moved
 from unposed3d.scene import outlines
-from unposed3d.scene.boxes import UNIT_CORNERS, Box, moved
+from unposed3d.scene.boxes import Box
 from unposed3d.scene.frames import Frame
 from unposed3d.scene.ground import Ground, ground_of, standing_pose
 from unposed3d.scene.placing import Placement
