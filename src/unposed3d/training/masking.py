@@ -24,9 +24,10 @@ from unposed3d.datasets.prepared import (
 from unposed3d.evaluation.orienting import oriented
 from unposed3d.geometry.cameras import turned
 from unposed3d.photos import CarFinder, load_photo
-from unposed3d.photos.video import VIDEO_SUFFIXES
+from unposed3d.photos.video import is_video
 from unposed3d.photos.walkaround import VIEW_COUNT, sightings_in_video
 from unposed3d.reconstruction.shots import Shot
+from unposed3d.runtime.choosing import evenly_spread
 from unposed3d.runtime.errors import InputError, NoVehicleError
 from unposed3d.runtime.files import atomic_file, check_destination
 
@@ -42,14 +43,9 @@ class Tally:
     skipped: int
 
 
-def _is_video(frame: Frame) -> bool:
-    return frame.photo.suffix.lower() in VIDEO_SUFFIXES
-
-
 def _thinned(car: Car, max_photos: int) -> Car:
     frames = [frame for frame in car.frames if frame.visible >= LEAST_VISIBLE]
-    count = min(len(frames), max_photos)
-    return replace(car, frames=tuple(frames[index * len(frames) // count] for index in range(count)))
+    return replace(car, frames=tuple(evenly_spread(frames, max_photos)))
 
 
 def _in_shards(cars: Iterable[Car]) -> Iterator[list[Car]]:
@@ -57,7 +53,7 @@ def _in_shards(cars: Iterable[Car]) -> Iterator[list[Car]]:
     photos = 0
     for car in cars:
         shard.append(car)
-        photos += sum(VIEW_COUNT if _is_video(frame) else 1 for frame in car.frames)
+        photos += sum(VIEW_COUNT if is_video(frame.photo) else 1 for frame in car.frames)
         if photos >= SHARD_PHOTOS:
             yield shard
             shard, photos = [], 0
@@ -79,7 +75,7 @@ def _digest(cars: list[Car]) -> str:
 
 
 def _masked(frame: Frame, finder: CarFinder) -> Iterator[MaskedPhoto]:
-    if _is_video(frame):
+    if is_video(frame.photo):
         sightings = sightings_in_video(frame.photo, finder)
     else:
         sightings = [finder.find(load_photo(frame.photo), frame.box, frame.mask)]

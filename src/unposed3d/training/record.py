@@ -9,6 +9,7 @@ from pathlib import Path
 
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import atomic_file, check_destination
+from unposed3d.runtime.reading import read_record
 from unposed3d.training.config import TrainConfig
 
 FORMAT_VERSION = 1
@@ -24,7 +25,7 @@ def claim_run(out: Path, config: TrainConfig, sources: Mapping[str, object]) -> 
             draft.write_text(json.dumps(settings, indent=1))
     # A setting that the record lacks had its default.
     defaults = json.loads(json.dumps(asdict(TrainConfig())))
-    recorded = defaults | json.loads(path.read_bytes())
+    recorded = defaults | read_record(path, FORMAT_VERSION)
     recorded["model"] = defaults["model"] | recorded["model"]
     if changed := [key for key in settings | recorded if recorded.get(key) != settings.get(key)]:
         raise InputError(f"{out} holds a run with other settings ({', '.join(changed)}); choose another --out")
