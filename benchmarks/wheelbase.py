@@ -11,7 +11,7 @@ import statistics
 from pathlib import Path
 
 import unposed3d
-from unposed3d.datasets.nerfstudio import read_posed_cars
+from unposed3d.datasets import read_posed_cars
 from unposed3d.evaluation.turntable import input_frames
 
 

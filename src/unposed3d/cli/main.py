@@ -1,5 +1,7 @@
 """Chooses the command and reports its errors."""
 
+import atexit
+import gc
 import inspect
 import sys
 from collections.abc import Callable, Sequence
@@ -30,6 +32,7 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     evaluate,
 )
 INTERRUPTED = 130
+YOUNG_OBJECTS = 100_000
 DEVICE_HELP = "Where the networks and the renderer run. By default $UNPOSED3D_DEVICE, or else the best there is."
 Device = Annotated[str | None, tyro.conf.arg(metavar="auto|cpu|cuda[:N]|mps", help=DEVICE_HELP)]
 
@@ -53,6 +56,10 @@ def _with_device(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:  # the process is ours
+        # Collecting among the objects that imports make, as they load and again at exit, costs about a second.
+        gc.set_threshold(YOUNG_OBJECTS)
+        atexit.register(gc.freeze)
     try:
         tyro.extras.subcommand_cli_from_dict(
             {command.__name__: _with_device(command) for command in COMMANDS},
