@@ -1,3 +1,4 @@
+import copy
 import json
 from dataclasses import replace
 
@@ -9,12 +10,14 @@ import unposed3d
 from tests.toys import blotches, write_posed_car
 from unposed3d.body import Surface, template, to_splats
 from unposed3d.model.config import PAPER, ModelConfig
+from unposed3d.model.weights import load_model
 from unposed3d.training import loop
 from unposed3d.training.config import Schedule, TrainConfig, load_config
 from unposed3d.training.leaning import street_weights
 from unposed3d.training.record import claim_run
 from unposed3d.training.run import train
 from unposed3d.training.stage1 import Stage1
+from unposed3d.training.tuning import tune
 
 BRIEFLY = Schedule(steps=3, batch=1, learning_rate=1e-3, weight_decay=0.1)
 SMALL = {"width": 48, "heads": 3, "aggregator_blocks": 1, "geometry_blocks": 1, "texture_blocks": 1}
@@ -54,6 +57,18 @@ def test_a_run_gives_weights_that_reconstruct(data, tmp_path, config):
     assert (vehicle.body is not None) == config.model.surface
     vehicle.save(tmp_path / "car")
     assert 3 < unposed3d.Vehicle.load(tmp_path / "car").length < 6
+
+
+def test_tuning_on_a_few_posed_cars_keeps_what_the_regressor_knew(data, tmp_path):
+    bundled = load_model()
+    small = copy.deepcopy(bundled)  # with a tenth of the examples, to be quick
+    small.config = replace(bundled.config, regressor_examples=1300)
+    small.regressor.examples = bundled.regressor.examples[::10]
+    small.regressor.coefficients = bundled.regressor.coefficients[::10] / 100
+    tune([data], tmp_path / "run", replace(TINY, tuning=BRIEFLY, painter_tuning=BRIEFLY), small)
+    tuned = load_model(tmp_path / "run").regressor
+    assert tuned.coefficients.any(1).all()
+    assert torch.equal(tuned.projection, bundled.regressor.projection)
 
 
 def test_a_killed_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -21,13 +21,13 @@ RECOUNT_SECONDS = 2
 @dataclass(frozen=True)
 class Workers:
     executor: Executor
-    count: Callable[[], int]
+    count: Callable[[], int]  # of the workers outside this process
 
     def run(self, work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[tuple[Job, Future[Result]]]:
         """Each job with its finished future, as they end. Only a few are under way at once, which bounds memory."""
         waiting, running = iter(jobs), dict[Future[Result], Job]()
         while True:
-            room = JOBS_PER_WORKER * max(self.count(), 1) - len(running)
+            room = max(JOBS_PER_WORKER * self.count(), 1) - len(running)
             running |= {self.executor.submit(work, job): job for job in islice(waiting, max(room, 0))}
             if not running:
                 return
@@ -37,14 +37,21 @@ class Workers:
                 yield running.pop(future), future
 
 
+class _CallingThread(Executor):
+    """Runs each job at once. A thread of its own would bring a second team of PyTorch's threads, which is slower."""
+
+    def submit(self, work: Callable[..., Result], /, *arguments: object, **options: object) -> Future[Result]:
+        future = Future[Result]()
+        try:
+            future.set_result(work(*arguments, **options))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+
 @contextmanager
 def this_process() -> Iterator[Workers]:
-    """One thread, which builds the next car while the caller saves the last."""
-    executor = ThreadPoolExecutor(1)
-    try:
-        yield Workers(executor, lambda: 1)
-    finally:
-        executor.shutdown(wait=False, cancel_futures=True)
+    yield Workers(_CallingThread(), lambda: 0)
 
 
 @contextmanager

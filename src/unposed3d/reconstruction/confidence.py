@@ -42,7 +42,7 @@ DOUBTS = {
     "unfamiliar": Doubt(
         0.049, 0.45, "the car is unlike those the model learned from, so its shape and size are unsure"
     ),
-    "size": Doubt(0.28, 0.07, "the car's size is hard to judge; give its length if you know it"),
+    "size": Doubt(0.28, 0.07, "the car's size and proportions are hard to judge from its looks"),
     "unseen": Doubt(0.036, 0.62, "only one end of the car is shown, so its sides and length are guessed"),
 }
 

@@ -59,32 +59,43 @@ def _remembered(regressor: Regressor, room: int) -> tuple[Tensor, Tensor]:
     return examples.float(), regressor.at(examples)
 
 
+def _from_sized(model: Model, sized: Iterable[Record]) -> tuple[Tensor, Tensor]:
+    """Summaries of crops, until they fill their share of the examples, and their log sizes."""
+    summaries, sizes = torch.zeros(0, len(model.regressor.centre)), torch.zeros(0, 3)
+    for entry in sized:
+        summaries = torch.cat([summaries, _summaries(model, entry)])
+        sizes = torch.cat([sizes, entry["size"].log().expand(len(entry["features"]), 3)])
+        if len(summaries) >= SIZED_SHARE * model.config.regressor_examples:
+            break
+    return summaries, sizes
+
+
 def learn_regressor(model: Model, cars: Sequence[Record], sized: Iterable[Record], typical_length: float) -> None:
     """From encoded cars, which have sizes and shapes, and others that have only sizes.
 
-    With no `cars`, the others are added to what the regressor already knows.
+    Unless they are as many as the examples that the regressor has, they are added to those instead of replacing them.
     """
     regressor, room = model.regressor, model.config.regressor_examples
-    extra, extra_sizes = torch.zeros(0, len(regressor.centre)), torch.zeros(0, 3)
-    for entry in sized:
-        extra = torch.cat([extra, _summaries(model, entry)])
-        extra_sizes = torch.cat([extra_sizes, entry["size"].log().expand(len(entry["features"]), 3)])
-        if len(extra) >= SIZED_SHARE * room:
-            break
+    extra, extra_sizes = _from_sized(model, sized)
+    summaries, targets = extra[:0], torch.zeros(0, len(regressor.average))
     if cars:
         summaries, targets, numbers, takes = _from_posed(model, cars, room - len(extra))
         # Fits come out a little wider than published sizes.
         extra_sizes += torch.stack([Shape(car["shapes"][0]).size / car["sizes"][0] for car in cars]).mean(0).log()
-        _learn_descriptor(regressor, torch.cat([summaries, extra]))
-        examples = regressor.describe(torch.cat([summaries, extra])).round()
-        regressor.reach, regressor.average = 2 * examples.var(0).sum() / SHARPNESS, targets.mean(0)
-    elif len(extra):
-        examples, targets = _remembered(regressor, room - len(extra))
-        examples = torch.cat([examples, regressor.describe(extra).round()])
-    else:
+    summaries = torch.cat([summaries, extra])
+    if not cars or len(summaries) < regressor.coefficients.any(1).sum():
+        if len(summaries):
+            kept, answers = _remembered(regressor, room - len(summaries))
+            examples = torch.cat([kept, regressor.describe(summaries).round()])
+            _solve(regressor, examples, torch.cat([answers, targets]), extra_sizes)
         return
+
+    _learn_descriptor(regressor, summaries)
+    examples = regressor.describe(summaries).round()
+    regressor.reach, regressor.average = 2 * examples.var(0).sum() / SHARPNESS, targets.mean(0)
     factor = _solve(regressor, examples, targets, extra_sizes)
-    if cars and typical_length:
+    regressor.unfamiliar.zero_()
+    if typical_length:
         models = len(cars) + extra_sizes.unique(dim=0, return_inverse=True)[1]  # photos of one model share a size
         photographed = F.pad(takes < PHOTO_TAKES, (0, len(extra)), value=True)
         sizes = torch.cat([targets[:, :3], extra_sizes])
