@@ -40,7 +40,7 @@ def gather_sightings(
 
     if not 1 <= len(entries) <= MAX_PHOTOS:
         raise InputError(f"give 1 to {MAX_PHOTOS} photos, not {len(entries)}")
-    boxes, masks = _one_each(boxes, len(entries), "box"), _one_each(masks, len(entries), "mask")
+    boxes, masks = one_each(boxes, len(entries), "box"), one_each(masks, len(entries), "mask")
     # Read them all first, so that a broken file is reported before the models run.
     photos = [load_photo(entry, file_name(entry) or f"photo-{n}") for n, entry in enumerate(entries, 1)]
     return [finder.find(*inputs) for inputs in zip(photos, boxes, masks, strict=True)]
@@ -52,7 +52,7 @@ def _as_list(value: Any) -> list[Any]:
     return [value] if is_image_array or isinstance(value, str | os.PathLike | Image.Image) else list(value)
 
 
-def _one_each(values: Any, count: int, kind: str) -> list[Any]:
+def one_each(values: Any, count: int, kind: str) -> list[Any]:
     if values is None:
         return [None] * count
     entries = _as_list(values) if kind == "mask" else list(values)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -21,6 +20,7 @@ from unposed3d.geometry.images import ramp
 from unposed3d.geometry.lens import Distortion
 from unposed3d.model.weights import Model, load_model
 from unposed3d.photos import CarFinder, ImageSource, gather_sightings
+from unposed3d.photos.gather import one_each
 from unposed3d.reconstruction.confidence import judge
 from unposed3d.reconstruction.occlusion import with_hidden_parts
 from unposed3d.reconstruction.paint import paint
@@ -35,8 +35,6 @@ from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike
 
 SIZE_RANGES = {"length": (1.5, 12.0), "width": (0.9, 3.0), "height": (0.8, 4.0)}  # metres
-Entry = TypeVar("Entry")
-
 POOR_FIT = 0.06  # metres between the car's rim and a photo's outline
 
 
@@ -78,8 +76,8 @@ def reconstruct(
     known_size = _checked_size(length, size)
     weights = load_model(model)
     sightings = gather_sightings(photos, finder or CarFinder(), boxes, masks)
-    lenses = _one_each(intrinsics, len(sightings), "3×3 matrix of intrinsics")
-    distortions = _one_each(distortion, len(sightings), "distortion")
+    lenses = one_each(intrinsics, len(sightings), "3×3 matrix of intrinsics")
+    distortions = one_each(distortion, len(sightings), "distortion")
     shots = [Shot.of(*inputs) for inputs in zip(sightings, lenses, distortions, strict=True)]
     config = weights.config if encoder is None else replace(weights.config, encoder=str(encoder))
     encoded = encode_carefully(weights, config, shots)
@@ -107,12 +105,6 @@ def _checked_size(length: float | None, size: ArrayLike | None) -> Tensor | None
     if sides and sides[0] <= sides[1]:
         raise InputError("the size must be length, width and height, in that order")
     return torch.tensor(sides) if sides else None
-
-
-def _one_each(entries: Sequence[Entry | None] | None, count: int, kind: str) -> Sequence[Entry | None]:
-    if entries is not None and len(entries) != count:
-        raise InputError(f"give one {kind} for each photo: got {len(entries)} for {count}")
-    return [None] * count if entries is None else entries
 
 
 def _photo_camera(shot: Shot) -> PhotoCamera:
