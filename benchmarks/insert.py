@@ -15,8 +15,9 @@ from pathlib import Path
 
 from unposed3d.asset.collection import asset_folders
 from unposed3d.evaluation.insertion import TIMED_CARS, frame_seconds, lidar_frames
-from unposed3d.scene import augment, kitti
-from unposed3d.scene.augmenting import Filling
+from unposed3d.scene import augment
+from unposed3d.scene.augmenting.filling import Filling
+from unposed3d.scene.world import kitti
 
 
 def main(data: Path, library: Path, clock: Callable[[], float]) -> None:

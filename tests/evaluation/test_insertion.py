@@ -8,7 +8,8 @@ from unposed3d import InputError
 from unposed3d.evaluation import insertion
 from unposed3d.evaluation.results import Job
 from unposed3d.photos.images import open_image
-from unposed3d.scene import Box, kitti
+from unposed3d.scene import Box
+from unposed3d.scene.world import kitti
 
 
 def test_a_floating_wheel_is_measured_and_one_without_points_is_not():

@@ -11,8 +11,9 @@ from PIL import Image
 from tests.toys import toy_vehicle
 from unposed3d.datasets.kitti_labels import Label, format_labels
 from unposed3d.geometry import Cameras, colors_to_sh, rigid_matrix
-from unposed3d.scene import Box, Frame, RealObject, Sun, Sweep, kitti
-from unposed3d.scene.scene import lens_matrix, mounted
+from unposed3d.scene import Box, Frame, RealObject, Sun, Sweep, kitti_rows
+from unposed3d.scene.world import kitti
+from unposed3d.scene.world.scene import lens_matrix, mounted
 
 LENS, WIDTH, HEIGHT = (360.0, 360.0, 312.0, 86.0), 624, 188
 CAMERA_HEIGHT, LIDAR, LIDAR_RANGE = 1.65, (-0.27, 0.0, 1.73), 60.0
@@ -103,4 +104,4 @@ class Street:
         labels = [
             Label.at_pose(to_rectified @ box.pose, box.size, frame.window_of(box.corners)) for box in self.objects
         ]
-        (folder / "label_2" / f"{name}.txt").write_text(format_labels([*labels, kitti.dont_care((5, 5, 20, 20))]))
+        (folder / "label_2" / f"{name}.txt").write_text(format_labels([*labels, kitti_rows.dont_care((5, 5, 20, 20))]))

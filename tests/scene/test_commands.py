@@ -10,7 +10,8 @@ from PIL import Image
 from tests.scene.street import CAMERA_HEIGHT, LEFT_KERB, LENS, PAVEMENTS, RIGHT_KERB, Street, red_car
 from unposed3d import InputError, Vehicle
 from unposed3d.cli.main import main
-from unposed3d.scene import Box, Placement, Scene, augment, insert, kitti_copy, read_description
+from unposed3d.scene import Box, Placement, Scene, augment, insert, read_description
+from unposed3d.scene.augmenting import kitti_copy
 
 PARKED = Box((38, 0, 0), (4.2, 1.8, 1.5), 0)
 QUICK = {"harmonize": False, "segment": False}

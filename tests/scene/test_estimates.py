@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from tests.scene.street import LEFT_KERB, PAVEMENTS, RIGHT_KERB, SHADE, Street, red_car
 from unposed3d.geometry.images import blur, pixel_centres
 from unposed3d.scene import Box, Sun
-from unposed3d.scene.daylight import judge_daylight
-from unposed3d.scene.ground import Ground, ground_of
-from unposed3d.scene.look import Look
-from unposed3d.scene.placing import Course
-from unposed3d.scene.road import find_road
-from unposed3d.scene.traffic import choose_places
+from unposed3d.scene.augmenting.road import find_road
+from unposed3d.scene.augmenting.traffic import choose_places
+from unposed3d.scene.cars.placing import Course
+from unposed3d.scene.measuring.daylight import judge_daylight
+from unposed3d.scene.measuring.ground import Ground, ground_of
+from unposed3d.scene.measuring.look import Look
 
 CAR = (4.2, 1.8, 1.5)
 HUTS = (Box((11, 4, 0), (2, 2, 1.8), 0), Box((13, -4, 0), (3, 2, 1.6), 30), Box((19, 1, 0), (2, 2, 2), 10))

@@ -22,10 +22,11 @@ from unposed3d.geometry.lens import Distortion
 from unposed3d.geometry.transform import Similarity
 from unposed3d.meshing import closed_surface
 from unposed3d.render import render
-from unposed3d.scene import Box, Frame, Placement, RealObject, Scene, Sun, insert, kitti
-from unposed3d.scene.beams import Beams
-from unposed3d.scene.raycasting import cast_rays
-from unposed3d.scene.scene import lens_matrix, mounted
+from unposed3d.scene import Box, Frame, Placement, RealObject, Scene, Sun, insert, kitti_rows
+from unposed3d.scene.lidar.beams import Beams
+from unposed3d.scene.lidar.raycasting import cast_rays
+from unposed3d.scene.world import kitti
+from unposed3d.scene.world.scene import lens_matrix, mounted
 from unposed3d.splatfiles import read_splats
 
 POST = Box((7, 0.3, 0), (0.4, 0.4, 3), 0)
@@ -149,8 +150,8 @@ def test_neither_car_nor_shadow_is_darker_than_the_cameras_black():
 def test_a_wholly_hidden_object_becomes_dont_care():
     frame = Street(objects=(Box((14, 0, 0), (0.5, 0.5, 1), 0),)).frame()
     label = Label.at_pose(kitti.to_world().inverse() @ frame.objects[0].box.pose, (0.5, 0.5, 1), (1, 2, 3, 4))
-    assert kitti.updated_labels([label], put(frame, (10, 0, 90))) == [kitti.dont_care(label.box)]
-    assert kitti.updated_labels([label], put(frame, (20, 0, 90))) == [label]
+    assert kitti_rows.updated_labels([label], put(frame, (10, 0, 90))) == [kitti_rows.dont_care(label.box)]
+    assert kitti_rows.updated_labels([label], put(frame, (20, 0, 90))) == [label]
 
 
 def test_a_car_takes_the_cameras_noise():

@@ -26,8 +26,9 @@ from unposed3d.geometry.boxes import moved
 from unposed3d.photos import CarFinder
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.hub import load_pretrained
-from unposed3d.scene import Box, Composite, Frame, Insertion, Placement, Scene, insert, kitti
-from unposed3d.scene.augmenting import Filling
+from unposed3d.scene import Box, Composite, Frame, Insertion, Placement, Scene, insert, kitti_rows
+from unposed3d.scene.augmenting.filling import Filling
+from unposed3d.scene.world import kitti
 
 SEEDS = (0, 1, 2)
 LEAST_SCORE, LEAST_IOU = 0.9, 0.7
@@ -108,7 +109,7 @@ def wheel_heights(contacts: Tensor, points: Tensor) -> tuple[float | None, ...]:
 
 def _inserted(name: str, insertion: Insertion, composite: Composite, detector: Detector) -> dict[int, Trial]:
     """By each car's number. Boxes are taken as they are written, to two decimals."""
-    labels = {number: parse_label(format_label(label)) for number, label in kitti.car_labels(composite).items()}
+    labels = {number: parse_label(format_label(label)) for number, label in kitti_rows.car_labels(composite).items()}
     boxes = {number: Box.at_pose(kitti.to_world() @ label.pose, label.size) for number, label in labels.items()}
     assert composite.sweep
     points, trials = moved(composite.sweep.rows[:, :3], composite.sweep.to_world), {}

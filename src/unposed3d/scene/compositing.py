@@ -10,15 +10,16 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from unposed3d.scene.daylight import Daylight
-from unposed3d.scene.drawing import Layer, PosedCar, draw
-from unposed3d.scene.frames import Frame, Sweep
+from unposed3d.scene.cars.posed import PosedCar
+from unposed3d.scene.drawing.layers import Layer, draw
+from unposed3d.scene.drawing.shadows import shaded, shadow_of
 from unposed3d.scene.labels import CarLabel, ObjectLabel, label_car, label_object
-from unposed3d.scene.lidar import scan
-from unposed3d.scene.look import Look
-from unposed3d.scene.shadows import shaded, shadow_of
-from unposed3d.scene.surroundings import Surroundings
-from unposed3d.scene.windows import Window
+from unposed3d.scene.lidar.scanning import scan
+from unposed3d.scene.measuring.daylight import Daylight
+from unposed3d.scene.measuring.look import Look
+from unposed3d.scene.measuring.surroundings import Surroundings
+from unposed3d.scene.world.frames import Frame, Sweep
+from unposed3d.scene.world.windows import Window
 
 
 @dataclass(frozen=True, eq=False)

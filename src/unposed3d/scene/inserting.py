@@ -14,18 +14,19 @@ from unposed3d.asset import Vehicle
 from unposed3d.runtime.choosing import evenly_spread
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike
-from unposed3d.scene import harmonizing, outlines, saving
-from unposed3d.scene.backdrops import backdrop_of
+from unposed3d.scene import harmonizing, saving
+from unposed3d.scene.cars.placing import Placement
+from unposed3d.scene.cars.posed import PosedCar
+from unposed3d.scene.cars.trips import Planner, Trip
 from unposed3d.scene.compositing import Composite, compose
-from unposed3d.scene.daylight import Daylight, Sun, judge_daylight
-from unposed3d.scene.drawing import PosedCar
-from unposed3d.scene.frames import Frame
-from unposed3d.scene.ground import Ground, ground_of
-from unposed3d.scene.look import Look
-from unposed3d.scene.placing import Placement
-from unposed3d.scene.scene import Scene
-from unposed3d.scene.surroundings import Surroundings
-from unposed3d.scene.trips import Planner, Trip
+from unposed3d.scene.drawing.backdrops import backdrop_of
+from unposed3d.scene.measuring import outlines
+from unposed3d.scene.measuring.daylight import Daylight, Sun, judge_daylight
+from unposed3d.scene.measuring.ground import Ground, ground_of
+from unposed3d.scene.measuring.look import Look
+from unposed3d.scene.measuring.surroundings import Surroundings
+from unposed3d.scene.world.frames import Frame
+from unposed3d.scene.world.scene import Scene
 
 MAX_CARS = 255
 SAMPLED_FRAMES = 4  # that the light and the camera's look are judged from, and that each car is harmonized in

@@ -9,11 +9,12 @@ from torch import Tensor
 
 from unposed3d.geometry.boxes import moved
 from unposed3d.geometry.images import mask_box
-from unposed3d.scene import outlines
-from unposed3d.scene.boxes import Box
-from unposed3d.scene.drawing import Layer, PosedCar
-from unposed3d.scene.frames import Frame, RealObject
-from unposed3d.scene.windows import Window
+from unposed3d.scene.cars.posed import PosedCar
+from unposed3d.scene.drawing.layers import Layer
+from unposed3d.scene.measuring import outlines
+from unposed3d.scene.world.boxes import Box
+from unposed3d.scene.world.frames import Frame, RealObject
+from unposed3d.scene.world.windows import Window
 
 PARTLY, LARGELY = 0.05, 0.5  # the hidden shares at which KITTI's occlusion levels 1 and 2 start
 ALREADY_HIDDEN = {0: 0.0, 1: 0.25, 2: 0.6}  # what each level is taken to mean

@@ -18,9 +18,9 @@ from unposed3d.geometry import Splats
 from unposed3d.geometry.transform import Similarity
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike, atomic_directory, check_destination
-from unposed3d.scene import kitti
+from unposed3d.scene import kitti_rows
 from unposed3d.scene.compositing import Composite
-from unposed3d.scene.daylight import Sun
+from unposed3d.scene.measuring.daylight import Sun
 from unposed3d.splatfiles import write_ply
 
 if TYPE_CHECKING:
@@ -73,9 +73,9 @@ def save(insertion: Insertion, directory: PathLike, overwrite: bool, assets: boo
             if composite.sweep:
                 composite.sweep.rows.numpy().astype("<f4").tofile(path("lidar", f"{name}.bin"))
             if scene.kitti_labels is not None:
-                real = kitti.updated_labels(scene.kitti_labels[index], composite)
-                added = kitti.car_labels(composite, scene.stride * index).values()
-                rows = [*map(kitti.as_object_label, real), *added]
+                real = kitti_rows.updated_labels(scene.kitti_labels[index], composite)
+                added = kitti_rows.car_labels(composite, scene.stride * index).values()
+                rows = [*map(kitti_rows.as_object_label, real), *added]
                 path("label_2", f"{name}.txt").write_text(format_labels(rows), encoding="utf-8")
         if scene.splats is not None:
             write_ply(merged_splats(insertion, scene.splats), draft / "scene.ply")

@@ -1,4 +1,4 @@
-"""KITTI's frames as scenes, and composites as KITTI's labels.
+"""KITTI's frames as a scene's.
 
 The world has the rectified camera's axes under our names, so boxes that are upright in one are so in the other.
 """
@@ -6,26 +6,22 @@ The world has the rectified camera's axes under our names, so boxes that are upr
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from unposed3d.datasets.kitti import INSIDE
 from unposed3d.datasets.kitti_calibration import read_calibration
 from unposed3d.datasets.kitti_frames import KittiFrame, object_frames, read_lidar, sequence_labels, sequences
 from unposed3d.datasets.kitti_labels import DONT_CARE, Label, read_labels
 from unposed3d.geometry import Cameras
 from unposed3d.photos import load_photo
 from unposed3d.runtime.errors import InputError
-from unposed3d.scene.boxes import Box
-from unposed3d.scene.compositing import Composite
-from unposed3d.scene.frames import Frame, RealObject, Sweep
+from unposed3d.scene.world.boxes import Box
+from unposed3d.scene.world.frames import Frame, RealObject, Sweep
 
 CAMERA_HEIGHT = 1.65  # metres, as the data set gives it; lidar overrules it
 FRAME_RATE = 10
-GONE = 0.95  # hidden by this share, an object can't be asked of a detector
 
 
 def to_world(travelled: float = 0.0) -> Tensor:
@@ -58,37 +54,3 @@ def read_frame(files: KittiFrame, labels: Sequence[Label], travelled: float = 0.
     )
     camera = Cameras(pose, calibration.intrinsics, photo.width, photo.height)
     return Frame(files.name, photo.pixels, camera, sweep=sweep, objects=objects)
-
-
-def dont_care(box: tuple[float, float, float, float]) -> Label:
-    return Label(DONT_CARE, -1, -1, -10, box, (-1, -1, -1), (-1000, -1000, -1000), -10)
-
-
-def updated_labels(labels: Sequence[Label], composite: Composite) -> list[Label]:
-    """The labels that the frame was read with, in their order, after the cars have hidden what they hide."""
-    objects, updated = iter(composite.objects), []
-    for label in labels:
-        if label.kind == DONT_CARE:
-            updated.append(label)
-        elif (now := next(objects)).hidden >= GONE:
-            updated.append(replace(dont_care(label.box), score=label.score))
-        else:
-            updated.append(replace(label, occlusion=now.thing.occlusion))
-    return updated
-
-
-def as_object_label(label: Label) -> Label:
-    """A tracking row has a level of truncation where an object row has a share."""
-    if label.frame is None:
-        return label
-    return replace(label, truncation=1 - INSIDE.get(round(label.truncation), 1.0), frame=None, track=None)
-
-
-def car_labels(composite: Composite, travelled: float = 0.0) -> dict[int, Label]:
-    """By number, a label for each car that shows."""
-    to_rectified = to_world(travelled).inverse()
-    return {
-        car.number: Label.at_pose(to_rectified @ car.box.pose, car.box.size, car.box_2d, car.truncation, car.occlusion)
-        for car in composite.cars
-        if car.box_2d and car.hidden < GONE
-    }

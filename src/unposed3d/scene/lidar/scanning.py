@@ -15,11 +15,11 @@ from unposed3d.body.parts import Part
 from unposed3d.body.splatting import INSET
 from unposed3d.geometry.images import LUMA
 from unposed3d.meshing import closed_surface
-from unposed3d.scene.beams import Beams
-from unposed3d.scene.caching import per_vehicle
-from unposed3d.scene.drawing import PosedCar
-from unposed3d.scene.frames import RealObject, Sweep
-from unposed3d.scene.raycasting import cast_rays
+from unposed3d.scene.cars.caching import per_vehicle
+from unposed3d.scene.cars.posed import PosedCar
+from unposed3d.scene.lidar.beams import Beams
+from unposed3d.scene.lidar.raycasting import cast_rays
+from unposed3d.scene.world.frames import RealObject, Sweep
 
 RANGE_NOISE, INTENSITY_NOISE = 0.01, 0.03  # σ, in metres and of the full scale
 COLOR_STRIDE = 10

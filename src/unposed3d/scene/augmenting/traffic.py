@@ -13,14 +13,14 @@ from torch import Tensor
 
 from unposed3d.asset import Vehicle
 from unposed3d.geometry.boxes import UNIT_CORNERS, moved
-from unposed3d.scene import outlines
-from unposed3d.scene.boxes import Box
-from unposed3d.scene.frames import Frame
-from unposed3d.scene.ground import Ground, ground_of, standing_pose
-from unposed3d.scene.placing import Placement
-from unposed3d.scene.road import OBSTACLE, Road, find_road
-from unposed3d.scene.surroundings import Surroundings
-from unposed3d.scene.windows import Window
+from unposed3d.scene.augmenting.road import OBSTACLE, Road, find_road
+from unposed3d.scene.cars.placing import Placement
+from unposed3d.scene.measuring import outlines
+from unposed3d.scene.measuring.ground import Ground, ground_of, standing_pose
+from unposed3d.scene.measuring.surroundings import Surroundings
+from unposed3d.scene.world.boxes import Box
+from unposed3d.scene.world.frames import Frame
+from unposed3d.scene.world.windows import Window
 
 Side = Literal["right", "left"]
 

@@ -25,8 +25,8 @@ from unposed3d.render.distorted import render_distorted
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike
 from unposed3d.runtime.reading import reading
-from unposed3d.scene import kitti
-from unposed3d.scene.frames import Frame
+from unposed3d.scene.world import kitti
+from unposed3d.scene.world.frames import Frame
 from unposed3d.splatfiles import read_splats
 
 MAX_FRAMES = 100_000

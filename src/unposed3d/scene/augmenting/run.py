@@ -2,79 +2,31 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
-import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
-from functools import lru_cache
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from filelock import FileLock, Timeout
 from PIL import Image
 from rich.progress import track
 
-from unposed3d.asset import Vehicle
 from unposed3d.asset.collection import asset_folders
-from unposed3d.asset.vehicle import RECORD_FILE
 from unposed3d.datasets.kitti_frames import KittiFrame, lidar_bytes
 from unposed3d.datasets.kitti_labels import DONT_CARE, read_labels
 from unposed3d.runtime.errors import InputError
-from unposed3d.runtime.files import PathLike, atomic_file, check_destination
-from unposed3d.runtime.reading import read_json, read_record, reading
-from unposed3d.scene import kitti, kitti_copy
-from unposed3d.scene.frames import Frame
+from unposed3d.runtime.files import PathLike, atomic_file
+from unposed3d.runtime.reading import read_json
+from unposed3d.scene import kitti_rows
+from unposed3d.scene.augmenting import kitti_copy
+from unposed3d.scene.augmenting.filling import Filling, load_asset
+from unposed3d.scene.augmenting.kitti_copy import Source
+from unposed3d.scene.augmenting.resuming import recipe_of, working_in
+from unposed3d.scene.augmenting.traffic import Side
 from unposed3d.scene.harmonizing import Teacher
-from unposed3d.scene.inserting import Insertion, insert
-from unposed3d.scene.kitti_copy import Source
 from unposed3d.scene.saving import label_record
-from unposed3d.scene.scene import Scene
-from unposed3d.scene.traffic import Side, choose_places
+from unposed3d.scene.world import kitti
 
-FORMAT_VERSION = 1
-RECIPE_FILE, LOCK_FILE, RECORDS_FOLDER = "augment.json", ".augment.lock", "inserted"
-MAX_CARS = 32  # a frame
-SCRAPS = ".unposed3d-*.partial"
-
-_load = lru_cache(maxsize=16)(Vehicle.load)
-
-
-@dataclass(frozen=True)
-class Filling:
-    """How frames are filled. A frame's cars depend only on these, the library and its name."""
-
-    seed: int = 0
-    cars: int = 3  # the most in a frame
-    traffic: Side = "right"
-    harmonize: bool = True
-    gloss: bool = True
-    segment: bool = True
-
-    def __post_init__(self) -> None:
-        if not (self.seed >= 0 and 1 <= self.cars <= MAX_CARS and self.traffic in ("right", "left")):
-            raise InputError(f"give a seed from 0, 1 to {MAX_CARS} cars a frame, and traffic on the right or the left")
-
-    def fill(
-        self, frame: Frame, assets: Sequence[Path], teacher: Teacher | None = None
-    ) -> tuple[Insertion, list[Path]]:
-        """The frame with cars on its free road, and the asset of each."""
-        random = np.random.default_rng([self.seed, *frame.name.encode()])
-        drawn = [assets[number] for number in random.choice(len(assets), self.cars, replace=len(assets) < self.cars)]
-        vehicles = [_load(asset) for asset in drawn]
-        placements = choose_places(frame, vehicles, self.traffic, random)
-        insertion = insert(
-            Scene([frame]),
-            placements,
-            harmonize=self.harmonize,
-            teacher=teacher,
-            gloss=self.gloss,
-            segment=self.segment,
-            seed=int(random.integers(2**31)),
-        )
-        return insertion, [drawn[vehicles.index(trip.vehicle)] for trip in insertion.trips]
+RECORDS_FOLDER = "inserted"
 
 
 @dataclass(frozen=True)
@@ -124,10 +76,10 @@ def augment(
     for given in (source, data.labelled[0].image.parent.parent, library):
         if out.resolve().is_relative_to(Path(given).resolve()) or Path(given).resolve().is_relative_to(out.resolve()):
             raise InputError(f"{out} and {given} must not lie one inside the other")
-    _load.cache_clear()
+    load_asset.cache_clear()
     training, resumed = set(data.splits["train"]), 0
     jobs = [(frame, "training") for frame in data.labelled] + [(frame, "testing") for frame in data.testing]
-    with _working_in(out, _recipe(filling, data, assets, teacher)):
+    with working_in(out, recipe_of(filling, data, assets, teacher)):
         for frame, half in track(jobs, "Augmenting", transient=True, disable=not progress):
             target, is_filled = kitti_copy.target_of(frame, out / half), half == "training" and frame.name in training
             if target.calibration.exists():  # which is written last
@@ -150,40 +102,6 @@ def augment(
     return Augmentation(len(training), sum(counts), resumed, tuple(warnings))
 
 
-def _recipe(filling: Filling, data: Source, assets: Sequence[Path], teacher: Teacher | None) -> dict[str, Any]:
-    """What must stay the same for a run to be resumed."""
-    digests = {"data": hashlib.sha256(json.dumps(data.splits).encode()), "library": hashlib.sha256()}
-    with reading("the data set or the library"):
-        for frame in data.labelled:
-            digests["data"].update(f"{frame.name} {frame.lidar.stat().st_size}".encode() + frame.labels.read_bytes())
-        for asset in assets:
-            digests["library"].update(bytes(Path(asset.name)) + (asset / RECORD_FILE).read_bytes())
-    named = None if teacher is None else getattr(teacher, "__qualname__", type(teacher).__qualname__)
-    return asdict(filling) | {"teacher": named} | {key: digest.hexdigest() for key, digest in digests.items()}
-
-
-@contextmanager
-def _working_in(out: Path, recipe: dict[str, Any]) -> Iterator[None]:
-    record = out / RECIPE_FILE
-    if record.exists():
-        before = read_record(record, FORMAT_VERSION)
-        with reading(record):
-            if changed := [key for key in recipe if before[key] != recipe[key]]:
-                raise InputError(f"{out} was started with another {changed[0]} setting; choose a new directory")
-    else:
-        check_destination(out, overwrite=True)
-        if any(not path.match(SCRAPS) for path in out.glob("*")):
-            raise InputError(f"{out} exists and is not empty; choose a new directory")
-        kitti_copy.write_text(record, json.dumps({"format_version": FORMAT_VERSION, **recipe}, indent=1) + "\n")
-    try:
-        with FileLock(out / LOCK_FILE, timeout=0):
-            for scrap in list(out.rglob(SCRAPS)):
-                shutil.rmtree(scrap)
-            yield
-    except Timeout as error:
-        raise InputError(f"another run is writing to {out}; wait for it to end") from error
-
-
 def _write_filled(
     files: KittiFrame, target: KittiFrame, filling: Filling, assets: Sequence[Path], teacher: Teacher | None
 ) -> None:
@@ -191,10 +109,10 @@ def _write_filled(
     insertion, used = filling.fill(kitti.read_frame(files, labels), assets, teacher)
     composite = insertion[0]
     # A car that turns out to be hidden would leave lidar points without a label.
-    while len(added := kitti.car_labels(composite)) < len(insertion.trips):
+    while len(added := kitti_rows.car_labels(composite)) < len(insertion.trips):
         insertion = replace(insertion, trips=[trip for trip in insertion.trips if trip.number in added])
         composite = insertion[0]
-    updated = kitti.updated_labels(labels, composite)
+    updated = kitti_rows.updated_labels(labels, composite)
 
     record, records = label_record(composite, insertion.daylight.sun), target.image.parent.with_name(RECORDS_FOLDER)
     for row, car in enumerate(record["cars"], sum(label.kind != DONT_CARE for label in updated)):

@@ -13,11 +13,11 @@ from unposed3d.asset import Vehicle
 from unposed3d.asset.contact import GroundMap, contact_shadow
 from unposed3d.geometry.boxes import moved
 from unposed3d.geometry.images import blur, luma, ramp
-from unposed3d.scene.caching import per_vehicle
-from unposed3d.scene.daylight import Daylight
-from unposed3d.scene.panorama import RESPONSE
-from unposed3d.scene.surroundings import Surroundings
-from unposed3d.scene.windows import Window
+from unposed3d.scene.cars.caching import per_vehicle
+from unposed3d.scene.measuring.daylight import Daylight
+from unposed3d.scene.measuring.panorama import RESPONSE
+from unposed3d.scene.measuring.surroundings import Surroundings
+from unposed3d.scene.world.windows import Window
 
 STEP = 0.03  # metres
 SLABS, POINTS = 5, 3000  # a car's shadow is that of so many convex slices of so many of its splats

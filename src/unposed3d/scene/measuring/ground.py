@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from unposed3d.geometry import rigid_matrix
-from unposed3d.scene.frames import Frame
+from unposed3d.scene.world.frames import Frame
 
 CELL = 0.5  # metres
 REACH, NEARBY = 120.0, 25.0  # metres from the camera: all that is used, and what the first plane is fitted to

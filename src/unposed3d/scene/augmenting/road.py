@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from torch import Tensor
 
-from unposed3d.scene import outlines
-from unposed3d.scene.daylight import GREENEST, greenness
-from unposed3d.scene.frames import Frame
-from unposed3d.scene.ground import Ground, lowest_points
+from unposed3d.scene.measuring import outlines
+from unposed3d.scene.measuring.daylight import GREENEST, greenness
+from unposed3d.scene.measuring.ground import Ground, lowest_points
+from unposed3d.scene.world.frames import Frame
 
 START, END, SIDE = 5.0, 50.0, 12.0  # metres ahead and to each side that are searched
 BIN = 0.25  # metres across the road

@@ -4,79 +4,28 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from unposed3d.asset import Vehicle
-from unposed3d.editing import turn_wheels
-from unposed3d.geometry import Cameras, Splats, colors_to_sh
+from unposed3d.geometry import Splats, colors_to_sh
 from unposed3d.geometry.boxes import moved
 from unposed3d.geometry.views import windowed
 from unposed3d.render.conventions import BLUR_VARIANCE
 from unposed3d.render.distorted import render_distorted
-from unposed3d.scene.boxes import Box
-from unposed3d.scene.daylight import Daylight
-from unposed3d.scene.frames import Frame
-from unposed3d.scene.gloss import glossy_colors
-from unposed3d.scene.look import Look
-from unposed3d.scene.surroundings import RAISED, Surroundings
-from unposed3d.scene.windows import Window
+from unposed3d.scene.cars.posed import PosedCar
+from unposed3d.scene.drawing.gloss import glossy_colors
+from unposed3d.scene.measuring.daylight import Daylight
+from unposed3d.scene.measuring.look import Look
+from unposed3d.scene.measuring.surroundings import RAISED, Surroundings
+from unposed3d.scene.world.frames import Frame
+from unposed3d.scene.world.windows import Window
 
 # Splats are drawn at least a pixel wide, so a distant car would swell. It is drawn larger, and shrunk.
 FINEST_NEEDED, MOST_ENLARGED = 64, 12  # pixels a metre, and times
 ASSET_BLUR = 0.009  # metres: σ of an edge in an asset's texture
-HULL_POINTS = 4000
 FAINT = 0.05  # the alpha under which a pixel's depth means little
-
-
-@dataclass(frozen=True, eq=False)
-class PosedCar:
-    """A car at one moment."""
-
-    number: int  # from 1, as in instance masks
-    vehicle: Vehicle  # as it was given
-    lit: Vehicle  # in the scene's light
-    pose: Tensor  # [4, 4], from the vehicle frame to the world
-    driven: float = 0.0  # metres
-    steer: float = 0.0  # radians
-    sunlit: float | None = None  # the share of the sun that reaches it; None to draw it without gloss
-
-    @property
-    def splats(self) -> Splats:
-        is_turned = self.lit.body and (self.driven or self.steer)
-        return turn_wheels(self.lit, steer=self.steer, distance=self.driven) if is_turned else self.lit.splats
-
-    def seen_from(self, eye: Tensor, daylight: Daylight) -> Splats:
-        splats = self.splats
-        if self.sunlit is None or self.vehicle.body is None:
-            return splats
-        colors = glossy_colors(self.vehicle, splats.colors, self.pose, eye, daylight, self.sunlit)
-        return replace(splats, sh=colors_to_sh(colors))
-
-    @cached_property
-    def hull_points(self) -> Tensor:
-        """Some of the splats' centres, in the vehicle frame."""
-        return self.vehicle.splats.means[:: math.ceil(len(self.vehicle.splats) / HULL_POINTS)].contiguous()
-
-    @cached_property
-    def box(self) -> Box:
-        """Upright, and so a little larger than the car's own box where the ground slopes."""
-        size = (self.vehicle.length, self.vehicle.width, self.vehicle.height)
-        upright, half_width = Box.at_pose(self.pose, size), size[1] / 2
-        body = self.hull_points[self.hull_points[:, 1].abs() <= half_width]
-        tilted = upright.local(moved(body, self.pose))
-        low, high = tilted.amin(0) - body.amin(0), tilted.amax(0) - body.amax(0)
-        low[2] = 0
-        x, y, z = moved((low + high) * torch.tensor([0.5, 0.5, 0]), upright.pose).tolist()
-        length, width, height = (torch.tensor(size) + high - low).tolist()
-        return Box((x, y, z), (length, width, height), upright.heading)
-
-    def camera(self, frame: Frame) -> Cameras:
-        """The frame's camera, in the vehicle frame."""
-        return replace(frame.camera, world_to_camera=frame.camera.world_to_camera @ self.pose)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +51,7 @@ def draw(car: PosedCar, surroundings: Surroundings, daylight: Daylight, look: Lo
 
     times = min(math.ceil(FINEST_NEEDED / density), MOST_ENLARGED)
     camera = windowed(car.camera(frame), torch.tensor(window).float(), times * window.width, times * window.height)
-    drawn = render_distorted(car.seen_from(frame.eye, daylight), camera, frame.distortion)
+    drawn = render_distorted(_seen_from(car, frame.eye, daylight), camera, frame.distortion)
     layers = F.avg_pool2d(torch.cat([drawn.color, drawn.alpha[None], (drawn.alpha * drawn.depth)[None]]), times)
     solid = layers[3] > FAINT
     if not solid.any():
@@ -117,6 +66,14 @@ def draw(car: PosedCar, surroundings: Surroundings, daylight: Daylight, look: Lo
     else:
         openness = _behind_splats(car, frame, frame.splats, window)
     return Layer(window, layers[:3], layers[3], distance, openness)
+
+
+def _seen_from(car: PosedCar, eye: Tensor, daylight: Daylight) -> Splats:
+    splats = car.splats
+    if car.sunlit is None or car.vehicle.body is None:
+        return splats
+    colors = glossy_colors(car.vehicle, splats.colors, car.pose, eye, daylight, car.sunlit)
+    return replace(splats, sh=colors_to_sh(colors))
 
 
 def _behind_splats(car: PosedCar, frame: Frame, scene: Splats, window: Window) -> Tensor:

@@ -13,7 +13,7 @@ from scipy.interpolate import PchipInterpolator
 from unposed3d.asset import Vehicle
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike
-from unposed3d.scene.frames import MAX_COORDINATE
+from unposed3d.scene.world.frames import MAX_COORDINATE
 
 STANDSTILL = 1e-4  # metres a frame
 SHARPEST_STEER = math.radians(35)

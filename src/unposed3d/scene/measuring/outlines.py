@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from unposed3d.geometry.boxes import UNIT_CORNERS, moved
-from unposed3d.scene.boxes import Box
-from unposed3d.scene.frames import Frame, RealObject
-from unposed3d.scene.windows import Window
+from unposed3d.scene.world.boxes import Box
+from unposed3d.scene.world.frames import Frame, RealObject
+from unposed3d.scene.world.windows import Window
 
 # A car as two blocks: the length and width of each, and the heights that it runs between, as shares of the box's.
 BLOCKS = ((0.96, 0.96, 0.06, 0.6), (0.5, 0.75, 0.6, 0.98))

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from unposed3d.geometry.images import blur, ramp
-from unposed3d.scene import outlines
-from unposed3d.scene.frames import Frame
-from unposed3d.scene.windows import Window
+from unposed3d.scene.measuring import outlines
+from unposed3d.scene.world.frames import Frame
+from unposed3d.scene.world.windows import Window
 
 RAISED = 0.22  # metres over a car's own ground; anything lower is road or kerb, and hides nothing
 DEPTH_SLACK = 0.1  # metres

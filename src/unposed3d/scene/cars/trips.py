@@ -10,11 +10,11 @@ from scipy import ndimage
 from torch import Tensor
 
 from unposed3d.asset import Vehicle
-from unposed3d.scene.boxes import Box
-from unposed3d.scene.drawing import PosedCar
-from unposed3d.scene.ground import Ground, standing_pose
-from unposed3d.scene.placing import Course, Placement
-from unposed3d.scene.scene import Scene
+from unposed3d.scene.cars.placing import Course, Placement
+from unposed3d.scene.cars.posed import PosedCar
+from unposed3d.scene.measuring.ground import Ground, standing_pose
+from unposed3d.scene.world.boxes import Box
+from unposed3d.scene.world.scene import Scene
 
 SUSPENSION = 1.5  # frames over which the measured ground is smoothed
 

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from unposed3d.geometry.images import blur, pixel_centres, ramp, resize, sample
-from unposed3d.scene.frames import Frame
+from unposed3d.scene.world.frames import Frame
 
 WIDTH, HEIGHT = 96, 48
 RESPONSE = 1.3  # from a picture's values to light; under 2.2, since cameras' tone curves deepen the shadows

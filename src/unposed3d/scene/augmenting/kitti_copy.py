@@ -17,7 +17,7 @@ from unposed3d.photos.images import open_image
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import atomic_file
 from unposed3d.runtime.reading import reading
-from unposed3d.scene.kitti import dont_care
+from unposed3d.scene.kitti_rows import dont_care
 from unposed3d.scene.saving import PNG_EFFORT
 
 SPLITS_FOLDER = "ImageSets"

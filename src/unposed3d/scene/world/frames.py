@@ -14,8 +14,8 @@ from unposed3d.geometry.boxes import moved
 from unposed3d.geometry.images import pixel_centres
 from unposed3d.geometry.lens import Distortion, pixels_of, rays_of
 from unposed3d.runtime.errors import InputError
-from unposed3d.scene.boxes import Box
-from unposed3d.scene.windows import Window
+from unposed3d.scene.world.boxes import Box
+from unposed3d.scene.world.windows import Window
 
 MAX_MEGAPIXELS = 64
 MAX_COORDINATE = 20_000  # metres; float32 is good to 2 mm there

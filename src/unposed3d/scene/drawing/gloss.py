@@ -15,9 +15,9 @@ from torch import Tensor
 from unposed3d.asset import Vehicle
 from unposed3d.body.parts import Part
 from unposed3d.geometry.images import ramp
-from unposed3d.scene.caching import per_vehicle
-from unposed3d.scene.daylight import SOFTNESS, Daylight
-from unposed3d.scene.panorama import RESPONSE, light_from
+from unposed3d.scene.cars.caching import per_vehicle
+from unposed3d.scene.measuring.daylight import SOFTNESS, Daylight
+from unposed3d.scene.measuring.panorama import RESPONSE, light_from
 
 # Each part's share of its colour that isn't its photos' own reflections, and how many surfaces of it reflect.
 FINISHES = {

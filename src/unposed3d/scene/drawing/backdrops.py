@@ -10,12 +10,13 @@ from unposed3d.geometry.cameras import turn_towards, turned
 from unposed3d.geometry.images import pixel_centres, sample
 from unposed3d.geometry.lens import pixels_of, rays_of
 from unposed3d.geometry.views import windowed
-from unposed3d.scene.daylight import Daylight
-from unposed3d.scene.drawing import PosedCar, draw
+from unposed3d.scene.cars.posed import PosedCar
+from unposed3d.scene.drawing.layers import draw
+from unposed3d.scene.drawing.shadows import shaded, shadow_of
 from unposed3d.scene.harmonizing import Backdrop
-from unposed3d.scene.look import Look
-from unposed3d.scene.shadows import shaded, shadow_of
-from unposed3d.scene.surroundings import Surroundings
+from unposed3d.scene.measuring.daylight import Daylight
+from unposed3d.scene.measuring.look import Look
+from unposed3d.scene.measuring.surroundings import Surroundings
 
 WIDEST_VIEW = 1.5  # the tangent of half the angle of a straightened view
 CONTEXT = 2.5  # times the car's extent

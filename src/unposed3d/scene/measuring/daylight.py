@@ -13,14 +13,13 @@ from torch import Tensor
 from unposed3d.geometry.boxes import moved
 from unposed3d.geometry.images import LUMA, ramp
 from unposed3d.runtime.errors import InputError
-from unposed3d.scene.boxes import Box
-from unposed3d.scene.frames import Frame
-from unposed3d.scene.ground import Ground, lowest_points
-from unposed3d.scene.panorama import clear_sky, panorama_of
-from unposed3d.scene.windows import Window
+from unposed3d.scene.measuring.ground import Ground, lowest_points
+from unposed3d.scene.measuring.panorama import clear_sky, panorama_of
+from unposed3d.scene.measuring.sunfinding import CELL, REACH, likeliest_sun, shadow_evidence
+from unposed3d.scene.world.boxes import Box
+from unposed3d.scene.world.frames import Frame
 
-REACH, CELL = 30.0, 0.25  # metres around the camera that are looked at, and the side of a cell
-ON_GROUND, ABOVE_GROUND = 0.12, 0.45  # metres
+ON_GROUND = 0.12  # metres
 ROAD_AHEAD = (20.0, 4.0)  # taken for ground when nothing was measured: metres ahead, and to each side
 MOST_SAMPLES, FEWEST_SAMPLES = 1200, 50
 GREENEST = 0.12  # ground with more green than this, for its brightness, is grass
@@ -29,14 +28,6 @@ SHADED_SHARE = (0.04, 0.88)  # a dark class may be small, but a small bright one
 SUNNY_CONTRAST = (1.4, 1.9)  # lit ÷ shaded ground, from what two pavings may show to what only the sun does
 DIMMEST_SUNLIGHT = (0.14, 0.28)  # cameras expose sunlit ground brighter than this
 USUAL_SHADE = (0.4, 0.44, 0.52)  # shaded ÷ lit ground under a clear sky
-AZIMUTHS = torch.arange(0.0, 360, 10)
-ELEVATIONS = torch.arange(25.0, 75, 5)  # a wrong shadow from a lower sun would be too long to overlook
-STRIDES = CELL * torch.arange(1.5, 24)  # metres from a spot at which things may shade it
-TOP_BEAMS, UNSEEN_HEIGHT = 0.015, 2.5  # what comes within these radians of the sensor's limit is this much taller
-LOWEST_TOP = 0.025  # radians; lidars reach higher than this
-EXPLAINED = 0.8  # the chance that ground is dark where a measured thing would shade it
-CONVINCING = 12.0  # log-likelihood
-USUAL_ELEVATION = (44.0, 20.0)  # mean and σ; the dark foot of any object argues for a high sun
 UNSURE_ELEVATION = 62.0
 SOFTNESS = {"sure": 0.008, "unsure": 0.15}  # metres of penumbra for each metre of height
 
@@ -96,16 +87,14 @@ def judge_daylight(views: Sequence[tuple[Frame, Ground]], given: Sun | None = No
     if given:
         return replace(light, sun=replace(given, cloud=1 - clear)) if given.cloud is None else light
 
-    evidence, pull = torch.zeros(len(AZIMUTHS), len(ELEVATIONS)), torch.zeros(2)
+    evidence, pull = [], torch.zeros(2)
     for (frame, ground), (places, colors) in zip(views, spots, strict=True):
         if contrast and len(places):
             dark = 1 - light.sunlit(colors @ torch.tensor(LUMA))
-            evidence += _evidence(frame, ground, places, dark)
+            evidence.append(shadow_evidence(frame, ground, places, dark))
             pull += (dark - dark.mean()) @ (places - places.mean(0))
-    evidence *= (-((ELEVATIONS - USUAL_ELEVATION[0]) / USUAL_ELEVATION[1]).square() / 2).exp()
-    if evidence.max() > CONVINCING:
-        azimuth, elevation = torch.unravel_index(evidence.argmax(), evidence.shape)
-        return replace(light, sun=Sun(float(AZIMUTHS[azimuth]), float(ELEVATIONS[elevation]), 1 - clear))
+    if found := likeliest_sun(evidence):
+        return replace(light, sun=Sun(*found, 1 - clear))
     # A wrong shadow is worse than a vague one. What stands beside a road shades the side that is nearer the sun.
     sun = Sun(math.degrees(math.atan2(pull[1], pull[0])), UNSURE_ELEVATION if pull.any() else 90.0, 1 - clear)
     return replace(light, sun=sun, softness=SOFTNESS["unsure"])
@@ -159,38 +148,3 @@ def _light_and_shade(colors: Tensor) -> tuple[float, Tensor, float]:
     tint = blueness ** torch.tensor([0, 0.4, 1])
     shade = (tint * (ratio @ torch.tensor(LUMA)) / (tint @ torch.tensor(LUMA))).clamp_max(0.95)
     return float(brightness[split:].median()), shade, contrast
-
-
-def _height_map(frame: Frame, ground: Ground) -> Tensor:
-    """How tall things are [S, S], in cells around the camera. Labelled boxes show the sides that no sensor saw."""
-    side = round(2 * (REACH + float(STRIDES[-1])) / CELL) + 2
-    cells = ((frame.points - frame.eye)[:, :2] / CELL + side / 2).floor()
-    heights = frame.points[:, 2] - ground.rough_height(frame.points[:, :2])
-    if frame.sweep and len(heights):
-        rises = F.normalize(frame.points - frame.eye)[:, 2]
-        heights = heights.where(rises < (rises.max() - TOP_BEAMS).clamp_min(LOWEST_TOP), UNSEEN_HEIGHT * heights)
-    kept = (heights > ABOVE_GROUND) & ((cells >= 0) & (cells < side)).all(-1)
-    x, y = cells[kept].long().T
-    tallest = torch.zeros(side * side).scatter_reduce(0, y * side + x, heights[kept], "amax").view(side, side)
-    for thing in frame.objects:
-        corners = (thing.box.grown(-0.1, -0.1).corners - frame.eye)[:4, :2] / CELL + side / 2
-        if (window := Window.around(corners) & Window(0, 0, side, side)).area:
-            part = tallest[window.slices]
-            part.copy_(part.maximum(0.75 * thing.box.size[2] * window.hull(corners)))
-    return tallest
-
-
-def _evidence(frame: Frame, ground: Ground, places: Tensor, dark: Tensor) -> Tensor:
-    """For each azimuth and elevation, how much better its shadows explain the ground's darkness than chance does.
-
-    Sensors miss tall things, so dark ground that nothing explains counts neither way.
-    """
-    tallest = _height_map(frame, ground)
-    side, angles = len(tallest), AZIMUTHS.deg2rad()
-    steps = (STRIDES[:, None, None] * torch.stack([angles.cos(), angles.sin()], -1) / CELL).round().long()
-    cells, row = ((places - frame.eye[:2]) / CELL + side / 2).long(), torch.tensor([1, side])
-    met = tallest.take((steps * row).sum(-1)[..., None] + (cells * row).sum(-1))  # [strides, azimuths, places]
-    horizons = (met / STRIDES[:, None, None]).amax(0)
-    chance = dark.mean().clamp(0.1, 0.8)
-    gains = dark * (EXPLAINED / chance).log() + (1 - dark) * ((1 - EXPLAINED) / (1 - chance)).log()
-    return (horizons[:, None] > ELEVATIONS.deg2rad().tan()[:, None]).float() @ gains

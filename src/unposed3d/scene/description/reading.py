@@ -1,4 +1,4 @@
-"""The JSON file that describes a scene and its cars. docs/scenes.md lists its keys."""
+"""From a scene's JSON file, and the files that it names, to a scene and its cars."""
 
 from __future__ import annotations
 
@@ -7,12 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated
 
 import msgspec
 import numpy as np
 import torch
-from msgspec import Meta, Struct
 from PIL import Image
 from torch import Tensor
 
@@ -24,94 +22,20 @@ from unposed3d.photos import Photo, load_mask, load_photo
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike
 from unposed3d.runtime.reading import read_json, reading
-from unposed3d.scene.boxes import Box
-from unposed3d.scene.daylight import Sun
-from unposed3d.scene.frames import Frame, RealObject, Sweep, check_pose
-from unposed3d.scene.placing import Placement
-from unposed3d.scene.scene import Scene, lens_matrix, levelled, mounted
+from unposed3d.scene.cars.placing import Placement
+from unposed3d.scene.description.entries import (
+    FORMAT_VERSION,
+    CameraEntry,
+    FrameEntry,
+    LidarEntry,
+    ObjectEntry,
+    SceneEntry,
+)
+from unposed3d.scene.measuring.daylight import Sun
+from unposed3d.scene.world.boxes import Box
+from unposed3d.scene.world.frames import Frame, RealObject, Sweep, check_pose
+from unposed3d.scene.world.scene import Scene, lens_matrix, levelled, mounted
 from unposed3d.splatfiles import read_splats
-
-FORMAT_VERSION = 1
-
-Metres = Annotated[float, Meta(ge=-1e5, le=1e5)]
-Positive = Annotated[float, Meta(gt=0, le=1e6)]
-Point = tuple[Metres, Metres, Metres]
-Matrix = list[float | list[float]]  # nested, or row after row
-
-
-class Strict(Struct, forbid_unknown_fields=True, frozen=True):
-    """A misspelt key is an error."""
-
-
-class CameraEntry(Strict, frozen=True):
-    intrinsics: Matrix | None = None
-    distortion: Distortion | None = None
-    size: tuple[int, int] | None = None
-    height: float | None = None
-    pitch: float = 0.0
-    world_to_camera: Matrix | None = None
-    position: Point | None = None
-    look_at: Point | None = None
-
-
-class ObjectEntry(Strict, frozen=True):
-    position: Point
-    size: tuple[Positive, Positive, Positive]
-    heading: Annotated[float, Meta(ge=-720, le=720)] = 0.0
-    kind: str = "Car"
-    occlusion: Annotated[int, Meta(ge=0, le=3)] = 0
-    mask: str | None = None
-
-
-class FrameEntry(Strict, frozen=True):
-    image: str | None = None
-    name: str | None = None
-    camera: CameraEntry = CameraEntry()
-    depth: str | None = None
-    lidar: str | None = None
-    objects: tuple[ObjectEntry, ...] = ()
-
-
-class LidarEntry(Strict, frozen=True):
-    to_camera: Matrix
-    columns: Annotated[int, Meta(ge=4, le=64)] = 4
-
-
-class SplatsEntry(Strict, frozen=True):
-    file: str
-    up: str | Point
-    scale: Positive
-
-
-class KittiEntry(Strict, frozen=True):
-    path: str
-    speed: float = 0.0
-
-
-class CarEntry(Strict, frozen=True):
-    asset: str
-    position: list[float] | None = None
-    heading: float = 0.0
-    track: list[list[float]] | None = None
-
-
-class SunEntry(Strict, frozen=True):
-    azimuth: float
-    elevation: float
-    cloud: float | None = 0.0
-
-
-class SceneEntry(Strict, frozen=True):
-    format_version: int = FORMAT_VERSION
-    cars: tuple[CarEntry, ...] = ()
-    frames: tuple[FrameEntry, ...] = ()
-    camera: CameraEntry = CameraEntry()
-    lidar: LidarEntry | None = None
-    depth_scale: Positive | None = None
-    splats: SplatsEntry | None = None
-    kitti: KittiEntry | None = None
-    ground_height: Metres | None = None
-    sun: SunEntry | None = None
 
 
 @dataclass(frozen=True)

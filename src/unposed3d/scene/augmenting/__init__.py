@@ -1,0 +1,1 @@
+"""Filling a KITTI data set with cars on its free road."""

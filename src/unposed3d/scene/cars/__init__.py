@@ -1,0 +1,1 @@
+"""Where each car is in each frame."""

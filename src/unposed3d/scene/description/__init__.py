@@ -1,0 +1,1 @@
+"""The JSON file that describes a scene and its cars."""

@@ -1,0 +1,1 @@
+"""How a car and its shadows look in one frame."""

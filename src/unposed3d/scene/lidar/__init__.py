@@ -1,0 +1,1 @@
+"""Lidar returns from inserted cars."""

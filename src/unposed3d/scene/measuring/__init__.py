@@ -1,0 +1,1 @@
+"""What is worked out from a frame: its ground, depth, daylight and camera."""
