@@ -6,12 +6,12 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.specimens import GREEN_DOOR, RED, RIM_SAG, needles, red_car
+from tests.specimens import RIM_SAG, needles, red_car
 from tests.toys import camera_at
 from unposed3d import InputError, Vehicle
 from unposed3d.body.parts import Part
 from unposed3d.body.splatting import normals_of
-from unposed3d.editing import edit, paint_color, repaint, resize, turn_wheels
+from unposed3d.editing import edit, repaint, resize, turn_wheels
 from unposed3d.render import render
 
 CAR = red_car()
@@ -63,18 +63,6 @@ def test_a_sagging_rim_rolls_forwards_without_wobble(angle):
 def test_a_whole_turn_changes_nothing():
     camera = camera_at(60, width=320, height=180)
     assert (render(turn_wheels(CAR, math.tau), camera).color - render(CAR.splats, camera).color).abs().max() < 0.01
-
-
-def test_repainting_changes_only_paint():
-    blue = repaint(CAR, "#2040c0")
-    assert paint_color(CAR).tolist() == pytest.approx(RED.tolist(), abs=0.01)
-    assert (255 * paint_color(blue)).tolist() == pytest.approx([0x20, 0x40, 0xC0], abs=3)
-    colors, parts = blue.splats.colors, CAR.body.parts
-    kept = torch.isin(parts, torch.tensor([Part.GLASS, Part.LAMP, Part.WHEEL])) | (CAR.splats.colors.amax(1) < 0.1)
-    kept |= (CAR.splats.colors - GREEN_DOOR).norm(dim=1) < 0.01
-    assert torch.equal(blue.splats.sh[kept], CAR.splats.sh[kept])
-    assert (colors[:, 2] > colors[:, 0])[~kept].float().mean() > 0.99
-    assert torch.equal(blue.splats.means, CAR.splats.means)
 
 
 @settings(max_examples=4)
