@@ -13,7 +13,7 @@ from unposed3d.body.space import bending_modes, piece_modes
 from unposed3d.evaluation.meshes import draw_mesh
 from unposed3d.geometry import Cameras, intrinsic_matrix, look_at
 from unposed3d.meshing import build_mesh, closed_surface
-from unposed3d.meshing.solids import FINE, body_solid
+from unposed3d.meshing.solids import COARSE, FINE, body_solid
 
 
 def solid(mesh):
@@ -30,6 +30,16 @@ def test_any_shape_gives_a_closed_body_within_the_budget(seed):
     assert len(body.faces) < 17_500  # the wheels and the hull take the rest
     agreement = (body.normals[body.faces].mean(1).numpy() * solid(body).face_normals).sum(1)
     assert np.average(agreement, weights=solid(body).area_faces) > 0.98
+
+
+@pytest.mark.parametrize("detail", [FINE, COARSE])
+@pytest.mark.parametrize("shift", [(0, 0.12, 0.05), (0.1, 0, 0.2)])
+def test_a_mirror_that_misses_the_door_is_joined_to_it(detail, shift):
+    shape = Shape(template().vector.clone())
+    shape.mirror[0] += torch.tensor(shift)
+    body = solid(body_solid(shape, detail))
+    assert body.is_volume
+    assert body.body_count == 1
 
 
 def test_the_closed_surface_knows_glass_and_wheels():

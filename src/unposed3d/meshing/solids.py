@@ -10,7 +10,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -31,6 +31,7 @@ WHEEL_CORNERS = ((900, 4), (900, 116))
 WELL_PIXELS = 16
 CHART_RADII = (0, 0.8, 0.85, 0.89, 0.95, 0.975, 1)  # where each ring of a wheel's profile lies in its round chart
 NEAREST_TO_MIDDLE = 1e-3  # metres; keeps the two halves from crossing
+STALK_DEPTH, STALK_GIRTH = 0.05, 0.4  # metres into the door, and a share of the mirror's own
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ def body_solid(shape: Shape, detail: Detail) -> Triangles:
     mirror = _sheet(mirror_chart(shape), MIRROR_CORNER, (detail.mirror_stride, 2 * detail.mirror_stride))
     wells = [_well(wheel, detail.wheel_segments) for wheel in shape.wheels]
     shell = Triangles.smooth(halves.vertices, halves.faces, halves.uv)
-    return shell.carved([*wells, *map(mirrored, wells)], [mirror, mirrored(mirror)])
+    fittings = [mirror, _stalk(shape)]
+    return shell.carved([*wells, *map(mirrored, wells)], [*fittings, *map(mirrored, fittings)])
 
 
 def wheel_solids(shape: Shape, detail: Detail) -> list[Triangles]:
@@ -111,9 +113,28 @@ def _well(wheel: Tensor, segments: int) -> Triangles:
     _, outer, radius, width = wheel.tolist()
     reach, back, outside = radius + ARCH_GAP, outer - width - ARCH_GAP, outer + radius
     corners = torch.tensor([(0, outside), (reach, outside), (reach, back), (0, back)])
-    uv = _to_uv(torch.full((2 * (segments + 1), 2), WELL_PIXELS / 2), WELL_CORNER)
+    uv = _dark_uv(2 * (segments + 1))
     bands = (_lathe(wheel, ends, segments).flatten(0, 1) for ends in corners.unfold(0, 2, 1).mT)
     return Triangles.joined([Triangles.smooth(band, grid_faces(2, segments + 1), uv) for band in bands])
+
+
+def _stalk(shape: Shape) -> Triangles:
+    """A dark arm from the middle of the left mirror into the door, which the mirror itself may not touch."""
+    centre, half_extents = shape.mirror
+    shell = grid.resample(shape.shell, *(steps // 4 for steps in SHELL_STEPS))
+    root = centre - half_extents * torch.tensor([0, 1, 0.5])
+    nearest = (shell - root).norm(dim=-1).argmin()
+    anchor = (shell - STALK_DEPTH * grid.normals(shell)).flatten(0, 1)[nearest]
+    along = (centre - anchor) / 2
+    forwards = F.normalize(torch.linalg.cross(along, torch.tensor([0, 0, 1.0])), dim=0)
+    upwards = F.normalize(torch.linalg.cross(forwards, along), dim=0)
+    axes = torch.stack([STALK_GIRTH * half_extents[0] * forwards, along, STALK_GIRTH * half_extents[2] * upwards])
+    arm = _sheet(anchor + along + (mirror_chart(shape) - centre) / half_extents @ axes, WELL_CORNER, (2, 8))
+    return replace(arm, uv=_dark_uv(len(arm.uv)))
+
+
+def _dark_uv(count: int) -> Tensor:
+    return _to_uv(torch.full((count, 2), WELL_PIXELS / 2), WELL_CORNER)
 
 
 def _circle(segments: int) -> Tensor:
