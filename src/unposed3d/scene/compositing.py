@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 
 import torch
 from PIL import Image
@@ -51,7 +52,8 @@ def compose(
     frame, generator = surroundings.frame, torch.Generator().manual_seed(seed)
     layers = {car.number: layer for car in cars if (layer := draw(car, surroundings, daylight, look))}
     shadows = [shadow for car in cars if (shadow := shadow_of(car.vehicle, car.pose, surroundings, daylight))]
-    shown = {number: _unhidden(layer, list(layers.values())) for number, layer in layers.items()}
+    drawn = list(layers.values())
+    shown = {number: _unhidden(layer, drawn, attrgetter("alpha")) for number, layer in layers.items()}
     pixels, distance = frame.image.clone(), surroundings.distance.clone()
     instances = torch.zeros_like(pixels[0])
 
@@ -61,12 +63,12 @@ def compose(
         image = shaded(before, shadows, changed, daylight).maximum(before.minimum(black))
         cover, paint = torch.zeros_like(image[0]), torch.zeros_like(image)
         for number, layer in layers.items():
-            weight, here = layer.alpha * shown[number], layer.window.inside(changed)
-            cover[here] += weight
-            color = layer.color.maximum(black * layer.alpha)
-            paint[here] += color * shown[number] + weight * look.noise_like(weight, generator)
-            instances[layer.window.slices].masked_fill_(weight > 0.5, number)
-            distance[layer.window.slices] = layer.distance.where(weight > 0.5, distance[layer.window.slices])
+            through, here = _unhidden(layer, drawn, attrgetter("opacity")), layer.window.inside(changed)
+            cover[here] += layer.opacity * through
+            paint[here] += look.recorded(layer.color, layer.opacity, generator) * through
+            is_car = layer.alpha * shown[number] > 0.5
+            instances[layer.window.slices].masked_fill_(is_car, number)
+            distance[layer.window.slices] = layer.distance.where(is_car, distance[layer.window.slices])
         pixels[changed.slices] = paint.addcmul_(image, 1 - cover).mul_(255).clamp_(0, 255).round_().byte()
 
     sweep, owners = scan(frame.sweep, cars, frame.objects, generator) if frame.sweep else (None, None)
@@ -79,12 +81,12 @@ def compose(
     return Composite(frame, pixels, instances, distance, labels, objects, sweep, owners)
 
 
-def _unhidden(layer: Layer, others: Sequence[Layer]) -> Tensor:
+def _unhidden(layer: Layer, others: Sequence[Layer], cover_of: Callable[[Layer], Tensor]) -> Tensor:
     """The share of each of a layer's pixels that neither the scene nor another car hides."""
     shown = layer.openness.clone()
     for number, other in enumerate(others):
         if other is not layer and (shared := layer.window & other.window).area:
             here, there = shared.inside(layer.window), shared.inside(other.window)
             is_nearer = torch.le if number < others.index(layer) else torch.lt  # a tie goes to the first
-            shown[here] *= 1 - other.alpha[there] * is_nearer(other.distance[there], layer.distance[here])
+            shown[here] *= 1 - cover_of(other)[there] * is_nearer(other.distance[there], layer.distance[here])
     return shown

@@ -16,10 +16,11 @@ from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike
 from unposed3d.scene import harmonizing, saving
 from unposed3d.scene.cars.placing import Placement
-from unposed3d.scene.cars.posed import PosedCar
+from unposed3d.scene.cars.posed import Gloss, PosedCar
 from unposed3d.scene.cars.trips import Planner, Trip
 from unposed3d.scene.compositing import Composite, compose
 from unposed3d.scene.drawing.backdrops import backdrop_of
+from unposed3d.scene.drawing.plates import registration
 from unposed3d.scene.measuring import outlines
 from unposed3d.scene.measuring.daylight import Daylight, Sun, judge_daylight
 from unposed3d.scene.measuring.ground import Ground, ground_of
@@ -125,9 +126,9 @@ def insert(
         if harmonize:
             backdrops = [backdrop_of(trip.at(index), surroundings(index), daylight) for index in shown]
             trip = replace(trip, lit=harmonizing.harmonize(trip.vehicle, list(filter(None, backdrops)), teacher))
-        if gloss:
+        if gloss and trip.vehicle.body:
             shares = [daylight.sunlit_at(drawn(index), trip.box(index)) for index in shown]
-            trip = replace(trip, sunlit=float(np.mean(shares or [1])))
+            trip = replace(trip, gloss=Gloss(float(np.mean(shares or [1])), registration(seed, trip.number)))
         lit.append(trip)
     return Insertion(scene, lit, daylight, look, (*warnings, *_collisions(trips, sketches)), seed, surroundings)
 

@@ -19,6 +19,14 @@ from unposed3d.scene.world.frames import Frame
 HULL_POINTS = 4000
 
 
+@dataclass(frozen=True)
+class Gloss:
+    """What a car needs to be drawn with sun, reflections, clear windows and lettered plates."""
+
+    sunlit: float  # the share of the sun that reaches it
+    registration: str
+
+
 @dataclass(frozen=True, eq=False)
 class PosedCar:
     number: int  # from 1, as in instance masks
@@ -27,7 +35,7 @@ class PosedCar:
     pose: Tensor  # [4, 4], from the vehicle frame to the world
     driven: float = 0.0  # metres
     steer: float = 0.0  # radians
-    sunlit: float | None = None  # the share of the sun that reaches it; None to draw it without gloss
+    gloss: Gloss | None = None  # None to draw the splats as they are
 
     @property
     def splats(self) -> Splats:

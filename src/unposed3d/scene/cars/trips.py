@@ -11,7 +11,7 @@ from torch import Tensor
 
 from unposed3d.asset import Vehicle
 from unposed3d.scene.cars.placing import Course, Placement
-from unposed3d.scene.cars.posed import PosedCar
+from unposed3d.scene.cars.posed import Gloss, PosedCar
 from unposed3d.scene.measuring.ground import Ground, standing_pose
 from unposed3d.scene.world.boxes import Box
 from unposed3d.scene.world.scene import Scene
@@ -26,14 +26,14 @@ class Trip:
     lit: Vehicle  # in the scene's light
     course: Course
     poses: Tensor  # [T, 4, 4]
-    sunlit: float | None = None  # as in PosedCar
+    gloss: Gloss | None = None
 
     def at(self, index: int) -> PosedCar:
         """The car in one of `course.frames`."""
         step = index - self.course.frames.start
         steer = self.course.steer(step, self.vehicle.wheelbase or 0.0)
         return PosedCar(
-            self.number, self.vehicle, self.lit, self.poses[step], float(self.course.driven[step]), steer, self.sunlit
+            self.number, self.vehicle, self.lit, self.poses[step], float(self.course.driven[step]), steer, self.gloss
         )
 
     def box(self, index: int) -> Box:

@@ -9,13 +9,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from unposed3d.geometry import Splats, colors_to_sh
+from unposed3d.geometry import Splats
 from unposed3d.geometry.boxes import moved
 from unposed3d.geometry.views import windowed
 from unposed3d.render.conventions import BLUR_VARIANCE
 from unposed3d.render.distorted import render_distorted
 from unposed3d.scene.cars.posed import PosedCar
-from unposed3d.scene.drawing.gloss import glossy_colors
+from unposed3d.scene.drawing.cabin import cabin_of
+from unposed3d.scene.drawing.gloss import glossy_splats
 from unposed3d.scene.measuring.daylight import Daylight
 from unposed3d.scene.measuring.look import Look
 from unposed3d.scene.measuring.surroundings import RAISED, Surroundings
@@ -32,7 +33,8 @@ FAINT = 0.05  # the alpha under which a pixel's depth means little
 class Layer:
     window: Window
     color: Tensor  # [3, h, w], times alpha
-    alpha: Tensor  # [h, w]
+    alpha: Tensor  # [h, w], the share that the car covers
+    opacity: Tensor  # [h, w], that less what shows through its windows
     distance: Tensor  # [h, w], metres from the camera
     openness: Tensor  # [h, w], the share that no real thing hides
 
@@ -51,7 +53,8 @@ def draw(car: PosedCar, surroundings: Surroundings, daylight: Daylight, look: Lo
 
     times = min(math.ceil(FINEST_NEEDED / density), MOST_ENLARGED)
     camera = windowed(car.camera(frame), torch.tensor(window).float(), times * window.width, times * window.height)
-    drawn = render_distorted(_seen_from(car, frame.eye, daylight), camera, frame.distortion)
+    splats = glossy_splats(car, car.gloss, frame.eye, daylight) if car.gloss else car.splats
+    drawn = render_distorted(splats, camera, frame.distortion)
     layers = F.avg_pool2d(torch.cat([drawn.color, drawn.alpha[None], (drawn.alpha * drawn.depth)[None]]), times)
     solid = layers[3] > FAINT
     if not solid.any():
@@ -65,15 +68,11 @@ def draw(car: PosedCar, surroundings: Surroundings, daylight: Daylight, look: Lo
         openness = surroundings.openness(window, distance, car.pose)
     else:
         openness = _behind_splats(car, frame, frame.splats, window)
-    return Layer(window, layers[:3], layers[3], distance, openness)
-
-
-def _seen_from(car: PosedCar, eye: Tensor, daylight: Daylight) -> Splats:
-    splats = car.splats
-    if car.sunlit is None or car.vehicle.body is None:
-        return splats
-    colors = glossy_colors(car.vehicle, splats.colors, car.pose, eye, daylight, car.sunlit)
-    return replace(splats, sh=colors_to_sh(colors))
+    opacity = layers[3]
+    if car.gloss and (cabin := cabin_of(car.vehicle)):
+        clear = F.avg_pool2d(cabin.clearness(camera, frame.distortion)[None], times)[0]
+        opacity = opacity * (1 - clear)
+    return Layer(window, layers[:3], layers[3], opacity, distance, openness)
 
 
 def _behind_splats(car: PosedCar, frame: Frame, scene: Splats, window: Window) -> Tensor:

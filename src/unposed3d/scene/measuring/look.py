@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from unposed3d.geometry.images import LUMA, blur, pixel_centres
+from unposed3d.geometry.images import LUMA, blur, luma, pixel_centres
 
 TILE, MOST_TILES = 16, 1200
 TO_YCC = torch.tensor([LUMA, [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]])
@@ -32,6 +32,7 @@ class Look:
     noise: tuple[float, float] = (0.0, 0.0)  # σ, of values from 0 to 1
     grain: tuple[float, float] = (0.0, 0.0)  # σ of the blur that joins neighbours' noise, in pixels
     black: tuple[float, ...] = (0.0, 0.0, 0.0)  # RGB of the darkest things, which glare lifts
+    level: float = 0.5  # the brightness at which the noise was measured
 
     @staticmethod
     def of(images: Sequence[Tensor]) -> Look:
@@ -45,9 +46,9 @@ class Look:
         sharp = _edge_blur(tiles[:, 0], FAINTEST_EDGE[0]) or USUAL_BLUR
         colored = _edge_blur(tiles[:, 1:].flatten(0, 1), FAINTEST_EDGE[1]) or sharp
         residuals = _without_slope(tiles)
-        flat = residuals[residuals.square().sum((1, 2, 3)).argsort()[: math.ceil(FLATTEST * len(tiles))]]
-        noise, grain = zip(_noise(flat[:, :1]), _noise(flat[:, 1:]), strict=True)
-        return Look((sharp, max(sharp, colored)), noise, grain, black)
+        flat = residuals.square().sum((1, 2, 3)).argsort()[: math.ceil(FLATTEST * len(tiles))]
+        noise, grain = zip(_noise(residuals[flat, :1]), _noise(residuals[flat, 1:]), strict=True)
+        return Look((sharp, max(sharp, colored)), noise, grain, black, float(tiles[flat, 0].mean()))
 
     def focused(self, layers: Tensor, own_blur: float) -> Tensor:
         """Premultiplied RGBA [4, h, w] that is blurred by `own_blur` already, as the camera sees it."""
@@ -58,9 +59,14 @@ class Look:
         colored = _softened(ycc[1:], self.blur[1] ** 2 - own_blur**2)
         return torch.cat([_mixed(TO_RGB, torch.cat([bright[:1], colored])), bright[1:]])
 
-    def noise_like(self, window: Tensor, generator: torch.Generator) -> Tensor:
-        """RGB noise [3, h, w] for an image [..., h, w]."""
-        white = torch.randn(3, *window.shape[-2:], generator=generator)
+    def recorded(self, color: Tensor, alpha: Tensor, generator: torch.Generator) -> Tensor:
+        """Premultiplied RGB [3, h, w] with the camera's black and its noise, which fades in the dark."""
+        color = torch.hypot(color.clamp_min(0), torch.tensor(self.black).view(3, 1, 1) * alpha)
+        share = (luma(color) * alpha / self.level).sqrt().minimum(alpha)
+        return color + share * self._noise_like(alpha, generator)
+
+    def _noise_like(self, window: Tensor, generator: torch.Generator) -> Tensor:
+        white = torch.randn(3, *window.shape, generator=generator)
         layers = []
         for channels, noise, grain in zip(white.split([1, 2]), self.noise, self.grain, strict=True):
             joined = blur(channels, grain)

@@ -8,17 +8,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from unposed3d.geometry.images import blur, pixel_centres, ramp, resize, sample
+from unposed3d.geometry.images import pixel_centres, ramp, resize, sample
 from unposed3d.scene.world.frames import Frame
 
-WIDTH, HEIGHT = 96, 48
+WIDTH, HEIGHT = 192, 96
 RESPONSE = 1.3  # from a picture's values to light; under 2.2, since cameras' tone curves deepen the shadows
-THUMBNAIL = 96  # pixels across
+THUMBNAIL = 160  # pixels across
 WIDEST = math.radians(50)  # to each side, of the picture that is used
-SKYLINE = (math.radians(12), math.radians(28))  # over which houses and trees give way to sky
+SKYLINE = math.radians(22)  # at which houses and trees usually give way to sky
+ROOFS = ((3, 0.07), (7, 0.05), (16, 0.03))  # its waves: how many go round, and their height in radians
 CLIPPED, OVEREXPOSURE = (0.85, 1.0), 2.0  # a white pixel stands for this many times its light
 BLUE_SKY, CLEAR_SKY = 0.12, (0.03, 0.25)  # blue less red, and the share of the sky that has it on a clear day
 CLEAR_TINT = (0.62, 0.85, 1.15)  # of the sky overhead, against that at the horizon
+LOW_SKY_TINT = 0.6  # the share of that which the picture's sky lost by being overexposed
 SKY_OVER_GROUND = 1.5  # in brightness, where no sky shows
 FEWEST_PIXELS = 50
 
@@ -59,9 +61,14 @@ def panorama_of(frame: Frame, lit_ground: float, clear: float) -> Tensor:
     small = resize(frame.image, THUMBNAIL, THUMBNAIL // 2) / 255
     seen = _light(sample(small, pixels * torch.tensor([THUMBNAIL, THUMBNAIL // 2]))).view(3, HEIGHT, WIDTH)
 
+    tint = torch.tensor(CLEAR_TINT) ** clear
+    seen = seen * tint[:, None, None] ** (LOW_SKY_TINT * ramp(seen.amin(0), 1, OVEREXPOSURE) * (elevation > 0))
+
     shown = F.pad(_sky_pixels(frame), (0, FEWEST_PIXELS), value=min(SKY_OVER_GROUND * lit_ground, 1))
-    sky = _light(shown).mean(1) * torch.tensor(CLEAR_TINT) ** clear
-    return blur(torch.lerp(seen, sky[:, None, None], ramp(elevation, *SKYLINE)), 0.5)
+    sky = _light(shown).mean(1) * tint
+    # Paint looks glossy only if it mirrors edges, so the unseen skyline is made up rather than smoothed over.
+    skyline = SKYLINE + sum(height * (count * x * math.tau + count).sin() for count, height in ROOFS)
+    return torch.lerp(seen, sky[:, None, None], ramp(elevation - skyline, -0.02, 0.02))
 
 
 def light_from(panorama: Tensor, directions: Tensor) -> Tensor:
