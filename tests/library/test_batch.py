@@ -4,6 +4,7 @@ import gc
 import json
 import shutil
 import socket
+import threading
 import weakref
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +19,7 @@ from unposed3d import InputError, ModelError, Vehicle
 from unposed3d.asset.collection import INDEX_FILE, Status, asset_folders, read_index
 from unposed3d.cli import main
 from unposed3d.datasets import Car, Frame
-from unposed3d.library import Library, batch, build_library, building
+from unposed3d.library import Library, batch, build_library, building, workers
 from unposed3d.library.naming import assign_folders
 
 FAULTS = {b"bad": InputError("no good"), b"bug": ZeroDivisionError("oops"), b"offline": ModelError("no model")}
@@ -41,8 +42,17 @@ def calls(small_vehicle, monkeypatch, tmp_path):
 
     made = []
     monkeypatch.setattr(building, "reconstruct", reconstruct)
+    monkeypatch.setattr(building, "_load_models", lambda car, settings: None)
     monkeypatch.chdir(tmp_path)
     return made
+
+
+@pytest.fixture
+def two_cores():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(threads)
 
 
 def write_source(**photos):
@@ -130,7 +140,34 @@ def test_what_a_kill_leaves_is_recovered_without_rebuilding(calls):
     assert not list(Path("cars").glob(".unposed3d-*"))
 
 
-def test_only_a_few_cars_are_in_memory_at_once(calls):
+def test_two_cars_are_built_at_once_on_a_core_each_even_when_one_is_left(monkeypatch, small_vehicle, two_cores):
+    together, threads = threading.Barrier(2, timeout=60), []
+
+    def reconstruct(photos, **options):
+        threads.append(torch.get_num_threads())
+        if len(threads) <= 4:
+            together.wait()
+        return small_vehicle
+
+    monkeypatch.setattr(building, "reconstruct", reconstruct)
+    write_source(**dict.fromkeys("abcd", b"1"))
+    assert build_library("source", "cars").built == list("abcd")
+    shutil.rmtree("cars/c")
+    assert build_library("source", "cars").built == ["c"]
+    assert threads == [1] * 5
+    assert torch.get_num_threads() == 2
+
+
+def test_a_folder_without_photos_is_not_passed_over_in_silence(capsys):
+    write_source(a=b"1")
+    Path("source/nested/outside").mkdir(parents=True)
+    Path("source/nested/outside/1.jpg").write_bytes(b"2")
+    main(["batch", "source", "--out", "source/cars"])
+    skipped = [line for line in capsys.readouterr().err.splitlines() if line.startswith("skipped")]
+    assert skipped == ["skipped: nested: there is no photo or video directly in this folder"]
+
+
+def test_only_a_few_cars_are_in_memory_at_once(calls, two_cores):
     write_source(**{f"car{number}": b"1" for number in range(12)})
     alive = []
     gc.disable()  # they must go at once, not at some later collection
@@ -139,7 +176,7 @@ def test_only_a_few_cars_are_in_memory_at_once(calls):
     finally:
         gc.enable()
     assert len(calls) == 12
-    assert max(alive) <= 3
+    assert max(alive) <= workers.CARS_AT_ONCE + 1
 
 
 def test_a_tracked_car_is_built_from_its_best_views_at_its_labelled_size(calls, shared_data):
@@ -185,7 +222,7 @@ def test_any_names_get_safe_distinct_folders_however_a_run_is_broken(names, data
 
 def test_bad_arguments_write_nothing():
     write_source(a=b"1")
-    with pytest.raises(InputError, match="not a library"):
+    with pytest.raises(InputError, match="has no library.json"):
         build_library("source", "source")
     with pytest.raises(InputError, match="doesn't exist"):
         build_library("nowhere", "cars")

@@ -7,10 +7,11 @@ import time
 from contextlib import ExitStack
 
 import pytest
+import torch
 
 from unposed3d import Vehicle
 from unposed3d.asset.collection import Status, asset_folders, read_index
-from unposed3d.library import Library, build_library
+from unposed3d.library import Library, build_library, workers
 
 PATIENCE = 600  # seconds, only so that a fault can't hang the tests
 
@@ -61,8 +62,11 @@ def test_after_a_kill_a_rerun_gives_the_same_library(fleet, unbroken, tmp_path):
     assert contents(tmp_path) == contents(unbroken)
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_same_library(fleet, unbroken, tmp_path):
+def test_a_cluster_that_loses_a_worker_gives_the_same_library(fleet, unbroken, tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
+    with workers.this_process(cars=5):  # the last digits depend on how many threads a car gets
+        for library in ("OMP", "MKL"):
+            monkeypatch.setenv(f"{library}_NUM_THREADS", str(torch.get_num_threads()))
     with ExitStack() as stack:
         cluster = stack.enter_context(
             distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0")
@@ -70,7 +74,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_library(fleet, unbroken, t
         client = stack.enter_context(distributed.Client(cluster))
         command = ("dask", "worker", cluster.scheduler_address, "--host", "127.0.0.1", "--no-dashboard", "--no-nanny")
         command += ("--dashboard-address", "127.0.0.1:0")
-        workers = {name: start(stack, *command, "--nthreads", 1, "--name", name) for name in ("one", "two")}
+        processes = {name: start(stack, *command, "--nthreads", 1, "--name", name) for name in ("one", "two")}
         client.wait_for_workers(2, PATIENCE)
         killed = []
 
@@ -78,7 +82,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_library(fleet, unbroken, t
             if report.built and not killed:
                 busy = max(cluster.scheduler.workers.values(), key=lambda worker: len(worker.processing))
                 killed.append(len(busy.processing))
-                workers[busy.name].kill()
+                processes[busy.name].kill()
 
         address = cluster.scheduler_address
         report = build_library(fleet, tmp_path, refine=False, scheduler=address, on_progress=kill_a_busy_worker)

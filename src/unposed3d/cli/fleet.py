@@ -57,10 +57,17 @@ def batch(
             on_progress=show,
         )
     print(f"{out}: {_counts(report)}", flush=True)
+    for name in report.skipped:
+        _tell(f"skipped: {name}: there is no photo or video directly in this folder")
     for name, reason in sorted(report.failed.items()):
-        print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in f"failed: {name}: {reason}"), file=sys.stderr)
+        _tell(f"failed: {name}: {reason}")
     if report.failed:
         raise InputError(f"{len(report.failed)} of {report.total} cars failed")
+
+
+def _tell(line: str) -> None:
+    """Control characters in a file's name are spelled out, so that they can't steer the terminal."""
+    print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line), file=sys.stderr, flush=True)
 
 
 def _counts(report: "Report") -> str:
@@ -82,9 +89,13 @@ def _showing_progress() -> Iterator[Callable[["Report"], None]]:
                 bar.add_task("", total=report.total, completed=report.done)
             bar.update(bar.task_ids[0], completed=report.done, description=_counts(report))
             if not console.is_interactive:
-                print(f"{report.done}/{report.total}: {_counts(report)}", file=sys.stderr, flush=True)
+                _tell(f"{report.done}/{report.total}: {_counts(report)}")
 
-        yield show
+        try:
+            yield show
+        except KeyboardInterrupt:
+            _tell("stopping; finished cars are kept, and the same command resumes")
+            raise
 
 
 def studio(

@@ -10,15 +10,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from unposed3d.asset.collection import INDEX_FILE, Entry, Status
-from unposed3d.datasets import Car, read_cars
+from unposed3d.datasets import Car, read_cars, recognise_layout
+from unposed3d.datasets.folders import subfolders
 from unposed3d.library import workers
-from unposed3d.library.building import Built, Settings, build, digest
+from unposed3d.library.building import Built, Settings, build
+from unposed3d.library.digests import digest
 from unposed3d.library.naming import assign_folders
 from unposed3d.library.store import Library
 from unposed3d.library.views import best_views
 from unposed3d.photos import MAX_PHOTOS
 from unposed3d.runtime.errors import InputError, ModelError, Unposed3dError, brief_reason
-from unposed3d.runtime.files import PathLike
+from unposed3d.runtime.files import PathLike, check_resumable
 
 INDEXING_SHARE = 0.02  # of the time at most, however long the index grows
 CHANGED = "the library has it from other photos or settings, and keeps that; use --overwrite to rebuild it"
@@ -32,6 +34,7 @@ class Report:
     built: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)  # finished by an earlier run
     failed: dict[str, str] = field(default_factory=dict)  # with the reason
+    skipped: list[str] = field(default_factory=list)  # subfolders with no photo or video, which count as no car
 
     @property
     def done(self) -> int:
@@ -75,25 +78,27 @@ def build_library(
     if not 1 <= views <= MAX_PHOTOS:
         raise InputError(f"a car is built from 1 to {MAX_PHOTOS} views, not {views}")
     library = Library(out)
-    _check_destination(library.root)
+    check_resumable(library.root, INDEX_FILE)
     cars = [_with_best_views(car, views) for car in read_cars(source)]
     if repeated := [name for name, count in Counter(car.name for car in cars).items() if count > 1]:
         raise InputError(f"{source} has several cars named {repeated[0]!r}")
     settings = Settings.of(refine, keep_plates, None if model is None else Path(model))
 
-    with workers.cluster(scheduler) if scheduler else workers.this_process() as pool, library.filling():
-        report = Report(len(cars))
+    with workers.cluster(scheduler) if scheduler else workers.this_process(len(cars)) as pool, library.filling():
+        report = Report(len(cars), skipped=_skipped_folders(Path(source), cars, library))
         jobs = _plan(cars, settings, library, overwrite, report)
         on_progress(report)
         _gather(pool.run(_Job.run, jobs), library, report, on_progress)
-    return report
+    built = set(report.built)
+    return replace(report, built=[car.name for car in cars if car.name in built])  # they end in any order
 
 
-def _check_destination(root: Path) -> None:
-    if root.exists() and not root.is_dir():
-        raise InputError(f"{root} exists and is not a directory")
-    if not (root / INDEX_FILE).exists() and any(root.glob("[!.]*")):
-        raise InputError(f"{root} is not empty, and not a library: it has no {INDEX_FILE}; choose another directory")
+def _skipped_folders(source: Path, cars: list[Car], library: Library) -> list[str]:
+    if recognise_layout(source) != "folders":
+        return []
+    names, root = {car.name for car in cars}, library.root.resolve()
+    unused = (folder for folder in subfolders(source) if folder.name not in names)
+    return [folder.name for folder in unused if not root.is_relative_to(folder.resolve())]
 
 
 def _with_best_views(car: Car, views: int) -> Car:
