@@ -12,7 +12,7 @@ from unposed3d.asset.collection import Entry, Status, write_index
 from unposed3d.cli import main
 from unposed3d.cli.exports import export as export_command
 from unposed3d.exporters import FORMATS, export
-from unposed3d.exporters.cargo import file_stem, name_sources
+from unposed3d.exporters.naming import file_stem, name_sources
 from unposed3d.splatfiles import read_splats
 
 CAR = needles(20, 0)
@@ -62,6 +62,7 @@ def test_any_names_give_distinct_plain_files(names):
     [
         ("cars/a --to fbx --out car.glb", "choose from supersplat"),
         ("cars/a --to gltf --out car.gltf", r"as a \.glb file"),
+        ("cars/a --to mesh --out car.stl", r"as a \.glb file"),
         ("cars/a --to nurec --out car.ply", "as a folder"),
         ("cars --to spz --out car.spz", "2 cars need a folder"),
         ("cars/a --to mesh --out car.glb", "exporting a as mesh needs the car's surface"),
@@ -94,6 +95,20 @@ def test_a_file_is_replaced_only_on_request():
     assert len(read_splats("car.spz")) == 20
     export(needles(7), "spz", "car.spz", overwrite=True)
     assert len(read_splats("car.spz")) == 7
+
+
+def test_one_car_goes_into_a_folder_beside_what_it_holds(tmp_path):
+    export("cars/c", "spz", "models")
+    export("cars/a", "spz", "models")
+    export("cars/a", "spz", "models", overwrite=True)
+    assert files(tmp_path / "models") == ["a.spz", "c.spz"]
+    export("cars/a", "spz", ".")
+    assert len(read_splats("a.spz")) == 20
+
+
+def test_a_named_folder_is_an_input_too():
+    with pytest.raises(InputError, match="would delete the input"):
+        export({"taxi": "cars/a"}, "nurec", "cars", overwrite=True)
 
 
 def test_the_help_lists_every_format():

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 import trimesh
+from PIL import Image
 from scenariogeneration import xosc
 
 from tests.outsiders import gltf_faults
@@ -73,6 +74,18 @@ def test_the_hull_is_convex_tight_and_holds_the_car(nodes):
     assert len(hull.faces) <= 255
     assert trimesh.PointCloud([*hull.vertices, *exact.vertices]).convex_hull.volume < 1.001 * hull.volume
     assert hull.volume < 1.05 * exact.volume
+
+
+def test_the_shadow_is_black_under_any_light(nodes):
+    material = nodes["shadow"].visual.material
+    assert (*material.baseColorFactor[:3], material.metallicFactor, material.alphaMode) == (0, 0, 0, 1, "BLEND")
+
+
+def test_an_obj_s_shadow_has_its_opacity_in_every_channel(car, tmp_path):
+    export(car, "openscenario", tmp_path, shadow=True)
+    assert "Kd 0 0 0\nKs 0 0 0\nmap_d vehicle.shadow.png" in (tmp_path / "vehicle.mtl").read_text()
+    with Image.open(tmp_path / "vehicle.shadow.png") as image:
+        assert all(low == 0 and high > 200 for low, high in image.getextrema())
 
 
 def test_wheel_nodes_turn_about_their_axles(car, tmp_path):

@@ -25,11 +25,11 @@ def export(
     Args:
         assets: Assets' folders, or libraries of them.
         to: Splats: supersplat, spz, gltf, usd, nurec or hugsim. Meshes: mesh, openscenario or esmini.
-        out: A .ply, .spz, .glb or .usdc file for one car in such a format. Otherwise a folder.
+        out: For one car, a .ply, .spz, .glb or .usdc file, or a folder to put it in. Otherwise a folder to fill.
         shadow: Add the car's contact shadow, on the ground under it.
         spin: How far the wheels have rolled forwards.
         steer: How far the front wheels point to the left.
-        overwrite: Replace the file, or the whole folder, if it exists.
+        overwrite: Replace that file, or the folder to fill with everything in it.
     """
     from unposed3d import exporters
 
@@ -60,7 +60,7 @@ def edit(
     Args:
         asset: The asset's folder.
         out: The folder to write the new asset to.
-        color: The new paint: a CSS name such as navy, or '#rrggbb' in quotes.
+        color: The new paint: a CSS name such as navy, or hex such as b01820.
         length: The new length. The car keeps its proportions.
         size: The new length, width and height in metres.
         overwrite: Replace the folder if it exists.

@@ -29,7 +29,7 @@ osg::Geode { UniqueID @ Drawables 1 { osg::Geometry { UniqueID @
 StateSet TRUE { osg::StateSet { UniqueID @
   ModeList 1 { GL_BLEND $blend }
   AttributeList 1 { osg::Material { UniqueID @
-    Ambient TRUE Front 1 1 1 1 Back 1 1 1 1 Diffuse TRUE Front 1 1 1 1 Back 1 1 1 1 } Value OFF }
+    Ambient TRUE Front $color Back $color Diffuse TRUE Front $color Back $color } Value OFF }
   TextureModeList 1 { Data 1 { GL_TEXTURE_2D ON } }
   TextureAttributeList 1 { Data 1 { osg::Texture2D { UniqueID @ WRAP_S CLAMP_TO_EDGE WRAP_T CLAMP_TO_EDGE
     Image TRUE { ClassName osg::Image UniqueID @ FileName "$texture" WriteHint 0 2 } } Value OFF } }
@@ -57,6 +57,7 @@ def _node(piece: Piece) -> str:
     mesh = piece.triangles
     return NODE.substitute(
         name=WHEEL_NAMES.get(piece.name, piece.name),
+        color="0 0 0 1" if piece.is_shadow else "1 1 1 1",
         blend="ON" if piece.is_shadow else "OFF",
         ordering=DRAWN_LAST if piece.is_shadow else "",
         texture=piece.texture,

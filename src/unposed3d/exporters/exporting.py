@@ -10,8 +10,9 @@ from rich.progress import track
 
 from unposed3d.asset import Vehicle
 from unposed3d.asset.vehicle import RECORD_FILE, SPLATS_FILE
-from unposed3d.exporters.cargo import Cargo, Sources, name_sources
+from unposed3d.exporters.cargo import Cargo
 from unposed3d.exporters.formats import FORMATS
+from unposed3d.exporters.naming import Sources, file_stem, name_sources
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike, atomic_directory, atomic_file, check_destination
 from unposed3d.splatfiles.checks import finite_splats
@@ -36,11 +37,11 @@ def export(
     Args:
         vehicles: a vehicle, an asset's folder or a library; a list of those; or vehicles by name.
         format: one of `FORMATS`.
-        path: a file with the format's suffix, for one car in a one-file format. Otherwise a folder.
+        path: for one car in a one-file format, that file or a folder to put it in. Otherwise a folder to fill.
         shadow: add the car's contact shadow, on the ground under it.
         spin: radians that the wheels have rolled forwards.
         steer: radians that the front wheels point to the left.
-        overwrite: replace `path`, and everything in it, if it exists.
+        overwrite: replace that file, or the folder to fill with everything in it, if it exists.
         progress: show a bar while several cars are written.
 
     Raises:
@@ -60,10 +61,10 @@ def export(
                 vehicle.body_for(f"exporting {name} as {format}")
             yield Cargo(name, vehicle, shadow, spin, steer)
 
-    if out.suffix.lower() in FILE_SUFFIXES and not out.is_dir():
-        _check_file(out, format, len(sources), overwrite)
+    if file := _single_file(out, format, list(sources)):
+        _check_replaceable(file, overwrite)
         assert target.write_car
-        with atomic_file(out) as draft:
+        with atomic_file(file) as draft:
             target.write_car(next(load_in_turn()), draft)
         return list(sources)
 
@@ -80,15 +81,23 @@ def export(
     return list(sources)
 
 
-def _check_file(out: Path, format: str, cars: int, overwrite: bool) -> None:
-    suffixes = FORMATS[format].suffixes
-    if not suffixes:
-        raise InputError(f"{format} is written as a folder, not as a file such as {out.name}")
-    if cars > 1:
-        raise InputError(f"{cars} cars need a folder, not a file such as {out.name}")
-    if out.suffix.lower() not in suffixes:
+def _single_file(out: Path, format: str, names: list[str]) -> Path | None:
+    """The file for one car in a one-file format, or None if the export is a whole folder."""
+    suffixes, suffix = FORMATS[format].suffixes, "" if out.is_dir() else out.suffix.lower()
+    if not suffixes or len(names) > 1:
+        if suffix in FILE_SUFFIXES:
+            subject = f"{len(names)} cars need" if suffixes else f"{format} is written as"
+            raise InputError(f"{subject} a folder, not a file such as {out.name}")
+        return None
+    if suffix in suffixes:
+        return out
+    if suffix[1:].isalpha():
         raise InputError(f"{format} is written as a {' or '.join(suffixes)} file, not as {out.name}")
-    if out.resolve().name == SPLATS_FILE and out.resolve().with_name(RECORD_FILE).exists():
-        raise InputError(f"{out} is an asset's own file; choose another name")
-    if out.exists() and not overwrite:
-        raise InputError(f"{out} exists; choose another name or use --overwrite")
+    return out / (file_stem(names[0]) + suffixes[0])
+
+
+def _check_replaceable(file: Path, overwrite: bool) -> None:
+    if file.resolve().name == SPLATS_FILE and file.resolve().with_name(RECORD_FILE).exists():
+        raise InputError(f"{file} is an asset's own file; choose another name")
+    if file.exists() and not overwrite:
+        raise InputError(f"{file} exists; choose another name or use --overwrite")

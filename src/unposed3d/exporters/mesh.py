@@ -11,7 +11,8 @@ from unposed3d.exporters.glb import LEFT_UP_FORWARD, Glb
 from unposed3d.meshing import Triangles, build_mesh, collision_hull
 
 ROUGHNESS = 0.5
-UNLIT = "KHR_materials_unlit"
+# Black metal reflects next to nothing. KHR_materials_unlit would take on PlayCanvas's ambient light.
+BLACK = {"baseColorFactor": [0, 0, 0, 1], "metallicFactor": 1, "roughnessFactor": 1}
 
 
 def write(cargo: Cargo, path: Path) -> None:
@@ -42,9 +43,6 @@ def write(cargo: Cargo, path: Path) -> None:
     if cargo.shadow:
         shadow = contact_shadow(cargo.vehicle)
         rectangle, image = shadow_decal(shadow, shadow.values)  # glTF blends in linear light
-        glb.add("extensionsUsed", UNLIT)
-        surface = {"baseColorTexture": {"index": glb.texture(image)}}
-        children.append(
-            node("shadow", rectangle, material("shadow", surface, alphaMode="BLEND", extensions={UNLIT: {}}))
-        )
+        surface = BLACK | {"baseColorTexture": {"index": glb.texture(image)}}
+        children.append(node("shadow", rectangle, material("shadow", surface, alphaMode="BLEND")))
     glb.save(glb.add("nodes", {"name": cargo.name, "children": children}), path)

@@ -30,5 +30,5 @@ def _write_obj(pieces: list[Piece], path: Path) -> None:
 
 
 def _material(piece: Piece) -> str:
-    opacity = f"map_d {piece.texture}\n" if piece.is_shadow else ""
-    return f"newmtl {piece.texture}\nKa 1 1 1\nKd 1 1 1\nKs 0 0 0\nmap_Kd {piece.texture}\n{opacity}"
+    color, mapped = ("0 0 0", "map_d") if piece.is_shadow else ("1 1 1", "map_Kd")
+    return f"newmtl {piece.texture}\nKa {color}\nKd {color}\nKs 0 0 0\n{mapped} {piece.texture}\n"
