@@ -104,6 +104,7 @@ def test_a_length_alone_keeps_the_proportions():
         ({}, "nothing to change"),
         ({"color": "blurple"}, "not a colour"),
         ({"color": (255, 0, 0)}, "from 0 to 1"),
+        ({"color": {"red": 1}}, "not a colour"),
         ({"length": 450}, "length can become 2.3"),
         ({"length": math.nan}, "not nan"),
         ({"size": (4, 1.8)}, "three numbers"),

@@ -69,3 +69,7 @@ def test_a_bonnet_taken_for_a_plate_is_painted():
 @pytest.mark.parametrize("part", [Part.PAINT, Part.GLASS, Part.PLATE])
 def test_a_car_labelled_as_one_part_throughout_stays_finite(part):
     assert repaint(in_grey(0.0, torch.full_like(CAR.body.parts, part)), "red").splats.sh.isfinite().all()
+
+
+def test_hex_needs_no_hash():
+    assert torch.equal(repaint(CAR, "2040C0").splats.sh, repaint(CAR, "#2040c0").splats.sh)

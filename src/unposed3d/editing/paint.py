@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import torch
@@ -49,14 +51,12 @@ def _as_photographed(rgb: Tensor) -> Tensor:
 
 
 def _to_rgb(color: Color) -> Tensor:
-    try:
-        rgb = (
-            torch.tensor(ImageColor.getcolor(color.strip(), "RGB")) / 255
-            if isinstance(color, str)
-            else torch.tensor(color)
-        )
+    with suppress(TypeError, ValueError, RuntimeError):
+        if isinstance(color, str):
+            css = re.sub(r"^(?=[0-9a-f]{6}$)", "#", color.strip().lower())  # a shell drops what follows a bare #
+            rgb = torch.tensor(ImageColor.getcolor(css, "RGB")) / 255
+        else:
+            rgb = torch.as_tensor(color).float()
         if rgb.shape == (3,) and ((rgb >= 0) & (rgb <= 1)).all():
-            return rgb.float()
-    except (TypeError, ValueError):
-        pass
+            return rgb
     raise InputError(f"{color!r} is not a colour: give a CSS name such as navy, '#rrggbb', or RGB from 0 to 1")
