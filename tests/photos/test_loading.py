@@ -57,6 +57,13 @@ def test_grey_keeps_its_levels(tmp_path: Path, depth: type) -> None:
     assert (rgb(tmp_path / "grey.png") == CLEAN[..., :1]).all()
 
 
+def test_damaged_camera_tags_cost_only_the_focal_length(tmp_path: Path) -> None:
+    pointer = struct.pack("<HHHIII", 1, ExifTags.IFD.Exif, 4, 1, 26, 0)
+    past_the_end = struct.pack("<HHHIII", 1, ExifTags.Base.ExifVersion, 5, 1, 9999, 0)
+    IMAGE.save(tmp_path / "a.jpg", exif=b"Exif\0\0II*\0\x08\0\0\0" + pointer + past_the_end)
+    assert load_photo(tmp_path / "a.jpg").focal is None
+
+
 def test_transparency_goes_on_white() -> None:
     assert rgb(np.uint8([[[0, 0, 0, 0], [0, 0, 0, 128], [9, 9, 9, 255]]]))[0, :, 0].tolist() == [255, 127, 9]
 

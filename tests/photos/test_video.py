@@ -52,6 +52,22 @@ def test_mp4_keeps_colours_and_pads_odd_sizes(tmp_path: Path) -> None:
     np.testing.assert_allclose(frames.mean((1, 2)), COLOURS, atol=4)
 
 
+def test_an_hdr_clip_gets_ordinary_colours(tmp_path: Path) -> None:
+    hlg_white, hlg_red = (0.75, 0.75, 0.75), (0.71, 0.27, 0.13)  # BT.2408's white, and BT.709's red at its level
+    tags = {"color_trc": "arib-std-b67", "color_primaries": "bt2020"}
+    with av.open(tmp_path / "hdr.mov", "w") as container:
+        stream = container.add_stream("libx264", 30, tags)
+        stream.codec_context.width, stream.codec_context.height, stream.codec_context.pix_fmt = 64, 48, "yuv420p10le"
+        for colour in (hlg_white, hlg_red):
+            pixels = np.full((48, 64, 3), np.multiply(colour, 65535), np.uint16)
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb48le")))
+        container.mux(stream.encode())
+    white, red = (frame.upright_rgb().mean((0, 1)) for frame in read_frames(tmp_path / "hdr.mov"))
+    assert white.min() > 245
+    assert red[0] > 235
+    assert red[1] < 50
+
+
 def test_gif_loops_at_the_rate(tmp_path: Path) -> None:
     write_video(tmp_path / "out.GIF", iter(FLAT_FRAMES), 20)
     with Image.open(tmp_path / "out.GIF") as gif:

@@ -2,6 +2,7 @@
 
 import io
 import math
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -56,7 +57,11 @@ def _to_srgb(image: Image.Image) -> Image.Image:
 
 def _exif_focal(image: Image.Image) -> float | None:
     """The 35 mm equivalent focal length in pixels, unless the photo was plainly cropped since."""
-    tags = image.getexif().get_ifd(ExifTags.IFD.Exif)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tags = image.getexif().get_ifd(ExifTags.IFD.Exif)
+    except Exception:  # Pillow reports damage with many types, and the pixels are sound
+        return None
     millimetres = tags.get(ExifTags.Base.FocalLengthIn35mmFilm)
     shortest, longest = PLAUSIBLE_FOCAL_MM
     if not isinstance(millimetres, int) or not shortest <= millimetres <= longest:

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
 
@@ -15,10 +15,11 @@ from av.video.reformatter import Colorspace, VideoReformatter
 from numpy.typing import NDArray
 from PIL import Image
 
+from unposed3d.photos.hdr import StandardRange
 from unposed3d.runtime.errors import InputError, brief_reason
 from unposed3d.runtime.files import PathLike, atomic_file
 
-VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".mts", ".m2ts"})
+VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts"})
 CONTAINERS = "mov,matroska,avi,mpegts"  # no playlists, which name other files and addresses
 MAX_MINUTES, MAX_FRAME_MEGAPIXELS = 60, 40  # 8K is 35
 LONG_CLIP_FRAMES = 1800  # past this, only the codec's key frames are decoded, if there are enough
@@ -33,11 +34,12 @@ class Frame:
     index: int
     picture: av.VideoFrame
     pixel_aspect: float
+    in_standard_range: StandardRange = field(default_factory=StandardRange)
 
     def upright_rgb(self) -> NDArray[np.uint8]:
         """[H, W, 3], as a player shows it."""
         width = round(self.picture.width * self.pixel_aspect)
-        rgb = VideoReformatter().reformat(self.picture, width=width, format="rgb24")
+        rgb = VideoReformatter().reformat(self.in_standard_range(self.picture), width=width, format="rgb24")
         return np.rot90(np.asarray(rgb.to_ndarray(), np.uint8), round(self.picture.rotation / 90))
 
 
@@ -49,11 +51,11 @@ def read_frames(path: Path) -> Iterator[Frame]:
     """A clip's frames, one at a time. A long clip gives only evenly spread ones that can be decoded on their own."""
     samples = _choose_samples(path)
     with _opened(path) as (container, stream):
-        pixel_aspect = float(stream.sample_aspect_ratio or 1)
+        pixel_aspect, in_standard_range = float(stream.sample_aspect_ratio or 1), StandardRange()
         stream.codec_context.thread_type = "SLICE" if samples else "AUTO"
         pictures = _decode_only(samples, container, stream) if samples else enumerate(container.decode(stream))
         for index, picture in pictures:
-            yield Frame(index, picture, pixel_aspect)
+            yield Frame(index, picture, pixel_aspect, in_standard_range)
 
 
 @contextmanager
