@@ -14,7 +14,7 @@ from plyfile import PlyData, PlyElement
 from safetensors.numpy import load_file, save
 
 from tests.datasets.writers import save as save_photo
-from tests.datasets.writers import write, write_kitti_calibration, write_nuscenes
+from tests.datasets.writers import write, write_3drealcar, write_kitti_calibration, write_nuscenes
 from tests.specimens import needles
 from tests.toys import camera_at
 from unposed3d import InputError, Vehicle
@@ -33,6 +33,7 @@ ODD_WORDS = [b"", b"0", b"-1", b"0.5", b"7", b"1e39", b"9" * 400, b"nan", b"x", 
 CAMERA = camera_at(40, width=64, height=36)
 LENS, POSE, SIZE = CAMERA.intrinsics.tolist(), CAMERA.world_to_camera.tolist(), [4, 2, 1.5]
 PHOTO_CAMERA = PhotoCamera.of("a.png", CAMERA, Distortion("opencv", (0.1, 0, 0, 0)))
+VIEW = View(torch.zeros(3, 36, 64), torch.ones(36, 64), CAMERA)
 DISTORTION = asdict(PHOTO_CAMERA.distortion)
 
 
@@ -108,6 +109,11 @@ def cfv(folder):
     return data_set(folder, write(folder / "train.csv", "image_path,angle,x1,y1,x2,y2\n001/a.jpg,12.5,1,2,30,20\n"))
 
 
+def cfv_metadata(folder):
+    row = {"file_name": "a.jpg", "identity": 3, "angle": 12.5, "x1": 1, "y1": 2, "x2": 30, "y2": 20}
+    return data_set(folder, write(folder / "metadata.jsonl", row))
+
+
 def mad_cars(folder):
     table = write(folder / "some.csv", "car_id,view_id,url\n7,2,u\n9,0,v\n")
     return data_set(table, table)
@@ -117,6 +123,23 @@ def nurec(folder):
     views = {"frame_filenames": ["a.png"], "mask_filenames": ["m.png"], "normalized_cam_positions": [[1, 0, 0]]}
     views |= {"cam_dists": [10], "cam_fovs": [40], "object_lwh": SIZE}
     return data_set(folder, write(folder / "input_views/camera.json", views))
+
+
+def raw_3drealcar(folder):
+    save_photo(folder / "frame_00000.jpg")
+    record = {"intrinsics": np.ravel(LENS).tolist(), "cameraPoseARFrame": np.ravel(POSE).tolist()}
+    return data_set(folder, write(folder / "frame_00000.json", record))
+
+
+def processed_3drealcar(folder):
+    write_3drealcar(folder, [VIEW], torch.tensor([[-2.0, -1, 0], [2, 1, 1.5]]), torch.eye(4))
+    model = folder / "colmap_processed/pcd_rescale/sparse/0"
+    return data_set(folder, model / "cameras.bin", model / "images.bin", model / "meta.json")
+
+
+def text_colmap(folder):
+    cameras = write(folder / "cameras.txt", "1 OPENCV 64 36 60 61 32 18 0.1 0 0 0\n")
+    return data_set(folder, cameras, write(folder / "images.txt", "1 1 0 0 0 1 2 3 1 a.jpg\n5 5 -1\n"))
 
 
 def nuscenes(folder):
@@ -199,15 +222,16 @@ def prepared_set(folder):
         cars = prepared.PreparedSet(folder)
         return [(car.posed, frame.focal_known, frame.load()) for car in cars for frame in car.frames]
 
-    shard, view = prepared.ShardWriter("digest"), View(torch.zeros(3, 36, 64), torch.ones(36, 64), CAMERA)
-    shard.add("a", torch.tensor(SIZE), [prepared.MaskedPhoto(view, focal_known=True, posed=True)])
+    shard = prepared.ShardWriter("digest")
+    shard.add("a", torch.tensor(SIZE), [prepared.MaskedPhoto(VIEW, focal_known=True, posed=True)])
     shard.write(prepared.shard_path(folder, 0))
     prepared.write_index(folder, [{"source": "digest", "cars": 1, "photos": 1}])
     return sorted(folder.iterdir()), read
 
 
 SAMPLES = [
-    *(kitti, manifest, nerfstudio, cfv, mad_cars, nurec, nuscenes, prepared_set),
+    *(kitti, manifest, nerfstudio, cfv, cfv_metadata, mad_cars, nurec, nuscenes, prepared_set),
+    *(raw_3drealcar, processed_3drealcar, text_colmap),
     *(ply, text_ply, compressed_ply, dot_splat, spz),
     *(photo_scene, splat_scene, vehicle_json, cameras_json, library_index),
 ]

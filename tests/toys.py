@@ -9,7 +9,7 @@ from unposed3d.asset.viewing import to_image
 from unposed3d.body import Surface, template, to_splats
 from unposed3d.body.splatting import splat_parts
 from unposed3d.body.surface import ATLAS_HEIGHT, ATLAS_WIDTH
-from unposed3d.datasets.nerfstudio import OPENGL_TO_OPENCV
+from unposed3d.datasets.calibration import OPENGL_TO_OPENCV
 from unposed3d.geometry import Cameras, intrinsic_matrix, orbit
 from unposed3d.geometry.images import blur
 from unposed3d.geometry.views import View

@@ -71,6 +71,9 @@ def test_the_official_layout_reads_as_windows_saves_it(tmp_path):
     assert nose[:3].tolist() == pytest.approx([0.06, 0.65, 12], abs=0.01)
     with pytest.raises(InputError, match=r"0003\.txt, line 2"):
         read_labels(write(labels, f"{ROW}\nCar 0 0"))
+    write(labels, f"0 1 {ROW.replace('3.90', '-1')}")
+    with pytest.raises(InputError, match=r"0003\.txt.*size"):
+        read_cars(tmp_path)
 
 
 def test_lidar_survives_its_file_unless_cut_off(tmp_path):

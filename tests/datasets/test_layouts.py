@@ -1,3 +1,4 @@
+import json
 import os
 
 import numpy as np
@@ -8,7 +9,7 @@ from PIL import ExifTags, Image
 from tests.datasets.writers import save, write, write_3drealcar, write_nuscenes
 from tests.toys import camera_at
 from unposed3d import InputError
-from unposed3d.datasets import nurec, read_cars, read_posed_cars, recognise_layout
+from unposed3d.datasets import Frame, cfv, nurec, read_cars, read_posed_cars, recognise_layout
 from unposed3d.geometry import Cameras
 from unposed3d.geometry.images import pixel_centres
 from unposed3d.geometry.lens import Distortion, rays_of
@@ -17,6 +18,7 @@ from unposed3d.photos import load_mask, load_photo
 
 CAMERA = camera_at(40, width=64, height=36)
 OPENGL_POSE = (CAMERA.world_to_camera.inverse() * torch.tensor([1, -1, -1, 1])).tolist()
+SIZE = {"length": 4, "width": 2, "height": 1.5}
 
 
 def photos_by_car(source):
@@ -40,8 +42,11 @@ def test_plain_folders_hold_photos_videos_and_masks(tmp_path):
     assert photos_by_car(tmp_path / "a.jpg") == {"a": ["a.jpg"]}
 
 
-@pytest.mark.parametrize(("name", "cause"), [("absent", "doesn't exist"), ("", "holds no cars")])
+@pytest.mark.parametrize(
+    ("name", "cause"), [("absent", "doesn't exist"), ("", "holds no cars.*subfolder"), ("log.json", "give the folder")]
+)
 def test_a_source_without_cars_is_refused_at_the_call(tmp_path, name, cause):
+    write(tmp_path / "log.json", [])
     with pytest.raises(InputError, match=cause):
         read_cars(tmp_path / name)
 
@@ -62,18 +67,43 @@ def test_nerfstudio_gives_poses_only_in_the_vehicle_frame(tmp_path):
         read_posed_cars(tmp_path)
 
 
-def test_a_calibration_follows_a_resized_photo_and_leaves_a_cropped_or_turned_one(tmp_path):
-    def intrinsics():
-        return next(read_cars(write_nerfstudio(tmp_path))).frames[0].intrinsics
-
+def test_a_calibration_follows_a_resized_photo_and_leaves_a_cropped_one(tmp_path):
+    write_nerfstudio(tmp_path, {"mask_path": "m.png"}, vehicle=SIZE)
     photo = save(tmp_path / "images/a.png", size=(32, 18))
-    assert intrinsics().tolist() == [[30, 0, 16], [0, 30.5, 9], [0, 0, 1]]
+    assert next(read_cars(tmp_path)).frames[0].intrinsics.tolist() == [[30, 0, 16], [0, 30.5, 9], [0, 0, 1]]
     save(photo, size=(36, 36))
-    assert intrinsics() is None
+    assert next(read_cars(tmp_path)).frames[0].intrinsics is None
+    with pytest.raises(InputError, match="cropped"):
+        read_posed_cars(tmp_path)
+
+
+@pytest.mark.parametrize(("orientation", "stored"), [(3, (64, 36)), (6, (36, 64))])
+def test_a_photo_that_exif_turns_keeps_only_a_camera_and_mask_of_our_own(tmp_path, orientation, stored):
     exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = 3
-    Image.new("RGB", (64, 36)).save(photo, exif=exif)
-    assert intrinsics() is None
+    exif[ExifTags.Base.Orientation] = orientation
+    Image.new("RGB", stored).save(tmp_path / "a.png", exif=exif)
+    entry = {"file_path": "a.png", "mask_path": "m.png"}
+    assert next(read_cars(write_nerfstudio(tmp_path, entry))).frames == (Frame(tmp_path / "a.png"),)
+    (car,) = read_posed_cars(write_nerfstudio(tmp_path, entry, vehicle=SIZE))
+    assert car.frames[0].camera.focal.tolist() == [60, 61]
+
+
+def test_one_nerfstudio_mask_for_all_frames_is_not_the_cars(tmp_path):
+    path = write_nerfstudio(tmp_path, {"mask_path": "masks/mask.png"}) / "transforms.json"
+    record = json.loads(path.read_text())
+    write(path, record | {"frames": record["frames"] * 2})
+    assert [frame.mask for frame in next(read_cars(tmp_path)).frames] == [None, None]
+
+
+@pytest.mark.parametrize("matrix", [CAMERA.world_to_camera, CAMERA.world_to_camera.inverse()])
+def test_a_posed_frame_in_another_convention_is_refused(tmp_path, matrix):
+    mask = torch.zeros(3, 36, 64)
+    mask[:, 12:24, 16:48] = 1
+    entry = {"file_path": save(tmp_path / "a.png", View(mask, mask[0], CAMERA)).name, "mask_path": "a.png"}
+    assert read_posed_cars(write_nerfstudio(tmp_path, entry, vehicle=SIZE))[0].frames[0].load().mask.any()
+    (car,) = read_posed_cars(write_nerfstudio(tmp_path, entry | {"transform_matrix": matrix.tolist()}, vehicle=SIZE))
+    with pytest.raises(InputError, match="away from its mask"):
+        car.frames[0].load()
 
 
 @pytest.mark.parametrize(
@@ -83,6 +113,7 @@ def test_a_calibration_follows_a_resized_photo_and_leaves_a_cropped_or_turned_on
         ({"fl_x": -1}, "intrinsics"),
         ({"frame": {"transform_matrix": [[2, 0, 0, 0]] * 4}}, "pose"),
         ({"vehicle": {"length": 4}}, "has no 'width'"),
+        ({"vehicle": {"length": 450, "width": 180, "height": 140}}, "in metres"),
     ],
 )
 def test_a_bad_transforms_file_is_named(tmp_path, settings, cause):
@@ -148,6 +179,7 @@ def scanned(tmp_path):
 
 def test_3drealcar_is_read_processed_or_raw_and_claims_no_pose(tmp_path, scanned):
     record = {"intrinsics": [60, 0, 31.5, 0, 60, 17.5, 0, 0, 1], "cameraPoseARFrame": np.ravel(OPENGL_POSE).tolist()}
+    record["cameraPoseARFrame"][-1] = 0.99999988079071045  # as in a quarter of the scanner's frames
     for number in range(3):
         write(tmp_path / f"two/frame_0000{number}.json", record)
     for name in ("frame_00001.jpg", "textured_output.jpg"):
@@ -161,6 +193,11 @@ def test_3drealcar_is_read_processed_or_raw_and_claims_no_pose(tmp_path, scanned
         assert frame.intrinsics[:2, 2].tolist() == [32, 18]
         assert torch.allclose(frame.scan_pose, CAMERA.world_to_camera, atol=1e-5)
     assert load_mask(processed.frames[0].mask, load_photo(processed.frames[0].photo)).all()
+
+
+def test_3drealcar_frames_whose_masks_failed_its_own_check_are_left_out(tmp_path, scanned):
+    write(scanned / "trainval.meta", "frame_00001.jpg\n")
+    assert photos_by_car(tmp_path) == {"one": ["frame_00001.jpg"]}
 
 
 @pytest.mark.parametrize("name", ["cameras.bin", "images.bin"])
@@ -184,13 +221,14 @@ def test_a_pickled_mask_is_never_run(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_mad_cars_gives_what_was_fetched_or_what_a_table_lists(tmp_path):
+def test_mad_cars_gives_what_was_fetched_or_what_a_table_lists(tmp_path, monkeypatch):
     table = write(tmp_path / "meta/some.csv", "car_id,view_id,url,color,brand,model\n7,2,u,c,b,m\n9,0,,,,\n7,10,,,,\n")
     for name in ("7/2.jpg", "7/3.jpg", "7/10.jpg"):
         save(tmp_path / "images" / name)
     assert photos_by_car(tmp_path) == {"7": ["2.jpg", "3.jpg", "10.jpg"]}
     assert photos_by_car(table) == {"7": ["2.jpg", "10.jpg"], "9": ["0.jpg"]}
-    assert next(read_cars(table)).frames[0].photo.exists()
+    monkeypatch.chdir(table.parent)
+    assert next(read_cars(table.name)).frames[0].photo.exists()
 
 
 def test_cfv_keeps_its_test_cars_out_and_reads_as_a_spreadsheet_saves_it(tmp_path):
@@ -203,6 +241,16 @@ def test_cfv_keeps_its_test_cars_out_and_reads_as_a_spreadsheet_saves_it(tmp_pat
     assert photos_by_car(test) == {"003": ["c.jpg"]}
     with pytest.raises(InputError, match=r"test\.csv, line 2"):
         read_cars(write(test, "image_path,angle\nimages/003/c.jpg,7,5\n"))
+
+
+def test_cfv_reads_as_hugging_face_packs_it(tmp_path):
+    for split, identity in (("train", 3), ("test", 14)):
+        row = {"file_name": "a.jpg", "identity": identity, "angle": 12.5, "x1": 1, "y1": 2, "x2": 30, "y2": 20}
+        table = write(tmp_path / split / "metadata.jsonl", row)
+        photo = save(table.with_name("a.jpg"))
+    assert photos_by_car(tmp_path) == {"3": ["a.jpg"]}
+    assert photos_by_car(table) == photos_by_car(table.parent) == {"14": ["a.jpg"]}
+    assert list(cfv.read_rows(table)) == [cfv.Row("14", Frame(photo, (1, 2, 30, 20)), 12.5)]
 
 
 @pytest.mark.parametrize("separator", ",;\t")
@@ -237,6 +285,14 @@ def test_nuscenes_gives_each_car_that_a_camera_sees(tmp_path):
     (tmp_path / "v1.0-mini/ego_pose.json").unlink()
     with pytest.raises(InputError, match=r"ego_pose\.json"):
         read_cars(tmp_path)
+
+
+def test_nuscenes_leaves_out_the_photos_that_were_not_fetched(tmp_path):
+    write_nuscenes(tmp_path)
+    table = tmp_path / "v1.0-mini/sample_data.json"
+    write(table, [record | {"is_key_frame": True} for record in json.loads(table.read_text())])
+    save(tmp_path / "b.jpg")
+    assert photos_by_car(tmp_path) == {"crossing": ["b.jpg"]}
 
 
 def test_nurec_skips_pedestrians_and_keeps_reserved_views_apart(tmp_path):

@@ -43,6 +43,8 @@ def test_interleaved_lines_become_cars_however_the_file_was_saved(tmp_path):
         (LINE | {"distortion": [0.1, 0, 0, 0]}, "needs intrinsics"),
         (LINE | LENS | {"pose": list(range(16))}, "rotation"),
         (LINE | {"size": [4, 2]}, "3 finite numbers"),
+        (LINE | {"size": [4400, 1800, 1500]}, "in metres"),
+        (LINE | {"size": [1.8, 4.4, 1.5]}, "in that order"),
         (LINE | {"format_version": 2}, "newer"),
         ([LINE], "one JSON object"),
     ],

@@ -12,7 +12,9 @@ from PIL import ExifTags, Image
 from torch import Tensor
 
 from unposed3d.datasets.cars import Frame
+from unposed3d.datasets.folders import frame_of
 from unposed3d.datasets.parsing import numbers
+from unposed3d.geometry import rigid_matrix
 from unposed3d.geometry.lens import Distortion
 from unposed3d.photos.images import FORMATS
 
@@ -20,6 +22,7 @@ OPENGL_TO_OPENCV = torch.diag(torch.tensor([1.0, -1.0, -1.0, 1.0]))
 SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
 TURNED = (2, 3, 4, *SIDEWAYS)
 ASPECT_TOLERANCE = 0.01
+LARGEST_VEHICLE = torch.tensor([30.0, 3.5, 4.5])  # metres
 
 
 def checked_intrinsics(values: Any) -> Tensor:
@@ -37,9 +40,10 @@ def pinhole(fx: float, fy: float, cx: float, cy: float) -> Tensor:
 def checked_pose(values: Any) -> Tensor:
     pose = numbers(values, "a pose", 4, 4)
     turn = pose[:3, :3]
-    if (turn @ turn.T - torch.eye(3)).abs().max() > 0.01 or turn.det() < 0 or pose[3].tolist() != [0, 0, 0, 1]:
+    rigid = rigid_matrix(turn, pose[:3, 3])  # ARKit's last rows, for one, end in 0.9999999
+    if (turn @ turn.T - torch.eye(3)).abs().max() > 0.01 or turn.det() < 0 or (pose - rigid).abs().max() > 1e-4:
         raise ValueError("a pose must be a rotation and a translation, row by row")
-    return pose
+    return rigid
 
 
 def pose_from_opengl(camera_to_world: Any) -> Tensor:
@@ -53,6 +57,13 @@ def checked_size(values: Any) -> Tensor:
     return size
 
 
+def checked_vehicle_size(values: Any) -> Tensor:
+    """For sizes that users type, which may be in other units or another order."""
+    if ((size := checked_size(values)) > LARGEST_VEHICLE).any():
+        raise ValueError(f"a size must be the length, width and height in metres, in that order, not {values}")
+    return size
+
+
 def lens_distortion(fisheye: bool, terms: dict[str, float]) -> Distortion | None:
     """From coefficients under OpenCV's names. A fisheye bends rays even when all are zero."""
     names = ("k1", "k2", "k3", "k4") if fisheye else ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
@@ -62,29 +73,34 @@ def lens_distortion(fisheye: bool, terms: dict[str, float]) -> Distortion | None
     return Distortion("fisheye" if fisheye else "opencv", coefficients) if fisheye or any(coefficients) else None
 
 
-def _header(photo: Path) -> tuple[tuple[int, int], Any] | None:
+def _header(photo: Path) -> tuple[tuple[int, int], bool] | None:
+    """The upright size, and whether EXIF turns the stored pixels."""
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(photo, formats=FORMATS) as image:
             # The base class's method, because PNG's own decodes the pixels.
-            return image.size, Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+            orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+            return (image.height, image.width) if orientation in SIDEWAYS else image.size, orientation in TURNED
     except Exception:  # whoever decodes the photo reports what is wrong with it
         return None
 
 
 def upright_size(photo: Path) -> tuple[int, int] | None:
     """The width and height in a photo's header, if it has one."""
-    if (header := _header(photo)) is None:
-        return None
-    (width, height), orientation = header
-    return (height, width) if orientation in SIDEWAYS else (width, height)
+    return header[0] if (header := _header(photo)) else None
 
 
 def matched_to_photo(frame: Frame, size: tuple[float, float] | None) -> Frame:
-    """Of a frame calibrated on stored pixels of `size`: rescaled if the photo was, and bare if cropped or turned."""
+    """Of a frame calibrated at `size`: rescaled if the photo was, and without its lens if the photo was cropped.
+
+    Other tools' cameras and masks are of the stored pixels, so they don't fit a photo that EXIF turns. A `pose` is
+    our own, and of the upright photo.
+    """
     if (header := _header(frame.photo)) is None or frame.intrinsics is None:
         return frame
-    stored, orientation = header
-    across, down = (found / stated for found, stated in zip(stored, size or stored, strict=True))
-    if orientation in TURNED or abs(across / down - 1) > ASPECT_TOLERANCE:
-        return Frame(frame.photo, mask=frame.mask)
+    upright, turned = header
+    if turned and frame.pose is None:
+        return frame_of(frame.photo)
+    across, down = (found / stated for found, stated in zip(upright, size or upright, strict=True))
+    if abs(across / down - 1) > ASPECT_TOLERANCE:
+        return replace(frame, intrinsics=None, distortion=None)
     return replace(frame, intrinsics=frame.intrinsics * torch.tensor([[across], [down], [1]]))

@@ -1,17 +1,24 @@
-"""Car Full View: `train.csv` and `test.csv` list photos, in `images/<identity>/`, with the camera's azimuth."""
+"""Car Full View: photos with the camera's azimuth.
+
+The paper's release lists them in `train.csv` and `test.csv`, and Hugging Face's in each split's `metadata.jsonl`.
+"""
 
 from __future__ import annotations
 
+import json
 import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from unposed3d.datasets.cars import Car, Frame
-from unposed3d.datasets.parsing import grouped, has_columns, read_table, relative_path
+from unposed3d.datasets.parsing import grouped, has_columns, read_lines, read_table, relative_path
+from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.reading import reading
 
+METADATA = "metadata.jsonl"
 BOX_COLUMNS = ("x1", "y1", "x2", "y2")
 THOUSANDS = re.compile(r"[1-9][.,]\d{3}")  # as a decimal, too near the photo's corner to be where a box ends
 
@@ -23,10 +30,28 @@ class Row:
     angle: float  # degrees from the front. Which way it turns isn't settled, so it makes no pose.
 
 
+def _read_metadata(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
+    """As the rows of a CSV table."""
+    for where, line in read_lines(path):
+        with reading(where):
+            cells = {key: str(value) for key, value in json.loads(line).items() if value is not None}
+            yield where, cells | {"image_path": cells["file_name"]}
+
+
+def _is_table(path: Path) -> bool:
+    if path.name != METADATA:
+        return has_columns(path, "image_path", "angle")
+    with suppress(InputError, StopIteration):
+        return next(_read_metadata(path))[1].keys() >= {"identity", "angle"}
+    return False
+
+
 def find_table(source: Path, splits: Sequence[str] = ("train", "test")) -> Path | None:
     """The source if it is a table, else the first of the splits that it holds."""
-    tables = [source] if source.suffix.lower() == ".csv" else [source / f"{split}.csv" for split in splits]
-    return next((table for table in tables if has_columns(table, "image_path", "angle")), None)
+    if source.suffix.lower() == ".csv" or source.name == METADATA:
+        return source if _is_table(source) else None
+    tables = [table for split in splits for table in (source / f"{split}.csv", source / split / METADATA)]
+    return next(filter(_is_table, [*tables, source / METADATA]), None)
 
 
 def recognises(source: Path) -> bool:
@@ -50,11 +75,12 @@ def _parse(folder: Path, where: str, cells: dict[str, str]) -> Row:
         photo = listed if listed.exists() else folder / "images" / listed.parent.name / listed.name
         x0, y0, x1, y1 = (_number(cells.get(column, "0")) for column in BOX_COLUMNS)
         box = (x0, y0, x1, y1) if 0 <= x0 < x1 and 0 <= y0 < y1 else None
-        return Row(listed.parent.name, Frame(photo, box), _number(cells["angle"]))
+        return Row(cells.get("identity", listed.parent.name), Frame(photo, box), _number(cells["angle"]))
 
 
 def read_rows(table: Path) -> Iterator[Row]:
-    return (_parse(table.parent, where, cells) for where, cells in read_table(table))
+    rows = _read_metadata(table) if table.name == METADATA else read_table(table)
+    return (_parse(table.parent, where, cells) for where, cells in rows)
 
 
 def read(source: Path) -> Iterator[Car]:

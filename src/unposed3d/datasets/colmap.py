@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import struct
 import tempfile
 from collections.abc import Callable
@@ -63,7 +64,7 @@ def _read_model(cameras: Path) -> Any:
                 _check_whole(
                     file, lambda model: pycolmap.Camera(model=pycolmap.CameraModelId(model)).params_info.count(",") + 1
                 )
-                Path(scratch, file.name).symlink_to(file.resolve())
+                shutil.copy(file, scratch)  # Windows allows few users to make links
         Path(scratch, f"points3D{cameras.suffix}").write_bytes(NO_POINTS[cameras.suffix])
         return pycolmap.Reconstruction(scratch)
 

@@ -8,10 +8,12 @@ from pathlib import Path
 
 import torch
 
+from unposed3d.datasets.calibration import checked_size
 from unposed3d.datasets.cars import Car, Frame
 from unposed3d.datasets.kitti_calibration import Calibration, read_calibration
 from unposed3d.datasets.kitti_frames import KittiFrame, kitti_folders, object_frames, sequence_labels, sequences
 from unposed3d.datasets.kitti_labels import Label, read_labels
+from unposed3d.runtime.reading import reading
 
 KINDS = ("Car", "Van")
 # Rough shares for KITTI's levels.
@@ -51,7 +53,8 @@ def _car(name: str, views: list[tuple[KittiFrame, Label]], calibration: Calibrat
         )
         for frame, label in views
     )
-    return Car(name, frames, torch.tensor([label.size for _, label in views]).median(0).values)
+    with reading(views[0][0].labels):
+        return Car(name, frames, torch.stack([checked_size(label.size) for _, label in views]).median(0).values)
 
 
 def _visible(label: Label) -> float:

@@ -28,10 +28,10 @@ class Reader:
 
 # The first that recognises a source reads it.
 READERS: dict[Layout, Reader] = {
+    "cfv": Reader(cfv.recognises, cfv.read),
     "manifest": Reader(manifest.recognises, manifest.read),
     "kitti": Reader(kitti.recognises, kitti.read),
     "nuscenes": Reader(nuscenes.recognises, nuscenes.read),
-    "cfv": Reader(cfv.recognises, cfv.read),
     "mad-cars": Reader(madcars.recognises, madcars.read),
     "nerfstudio": Reader(nerfstudio.LAYOUT.recognises, nerfstudio.LAYOUT.read),
     "3drealcar": Reader(realcar.LAYOUT.recognises, realcar.LAYOUT.read),
@@ -46,12 +46,16 @@ def recognise_layout(source: PathLike) -> Layout:
         if not source.exists():
             raise InputError(f"{source} doesn't exist")
         layout = next(name for name, reader in READERS.items() if reader.recognises(source))
-        if layout == "folders" and source.suffix.lower() == ".csv" and source.is_file():
-            raise InputError(
-                f"{source} must start with the columns image_path and angle, or car_id and view_id, "
-                f"not with {read_header(source)[0][:8]}"
-            )
+        if layout == "folders" and source.is_file() and not folders.is_footage(source):
+            raise InputError(_why_unread(source))
         return layout
+
+
+def _why_unread(file: Path) -> str:
+    if file.suffix.lower() != ".csv":
+        return f"{file} is not a photo, a video, a .jsonl manifest or a .csv table; of a data set, give the folder"
+    columns = "image_path and angle, or car_id and view_id"
+    return f"{file} must start with the columns {columns}, not with {read_header(file)[0][:8]}"
 
 
 def read_cars(source: PathLike, layout: Layout | None = None) -> Iterator[Car]:
@@ -61,5 +65,6 @@ def read_cars(source: PathLike, layout: Layout | None = None) -> Iterator[Car]:
         raise InputError(f"there is no layout called {layout}; choose from {', '.join(READERS)}")
     cars = (car for car in READERS[layout].read(Path(source)) if car.frames)
     if (first := next(cars, None)) is None:
-        raise InputError(f"{source} holds no cars in the `{layout}` layout")
+        hint = ", where each is a photo, a video, or a subfolder with those directly inside" * (layout == "folders")
+        raise InputError(f"{source} holds no cars in the `{layout}` layout{hint}")
     return chain([first], cars)

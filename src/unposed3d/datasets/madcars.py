@@ -45,7 +45,8 @@ def read(source: Path) -> Iterator[Car]:
     if source.is_dir():
         yield from map(folders.read_car, folders.subfolders(_photo_folder(source)))
         return
-    photos = _photo_folder(source.parent.parent if source.parent.name == "meta" else source.parent)
+    folder = source.absolute().parent
+    photos = _photo_folder(folder.parent if folder.name == "meta" else folder)
     for car, views in grouped(_listed(source)):
         with reading(source):
             frames = tuple(folders.frame_of(photos / car / f"{view}.jpg") for view in views)

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from unposed3d.datasets.calibration import checked_intrinsics, checked_pose, checked_size
+from unposed3d.datasets.calibration import checked_intrinsics, checked_pose, checked_vehicle_size
 from unposed3d.datasets.cars import Car, Frame
 from unposed3d.datasets.parsing import grouped, numbers, read_lines, relative_path
 from unposed3d.geometry.lens import Distortion
@@ -75,7 +75,7 @@ def _parse(folder: Path, line: str) -> tuple[str, Frame, Tensor | None]:
         checked_pose(given["pose"]) if "pose" in given else None,
         visible,
     )
-    return str(entry["car_id"]), frame, checked_size(given["size"]) if "size" in given else None
+    return str(entry["car_id"]), frame, checked_vehicle_size(given["size"]) if "size" in given else None
 
 
 def _checked_lines(path: Path) -> Iterator[tuple[str, str]]:

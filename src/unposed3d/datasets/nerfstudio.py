@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from unposed3d.datasets.calibration import (
-    OPENGL_TO_OPENCV,
-    checked_size,
+    checked_vehicle_size,
     lens_distortion,
     matched_to_photo,
     pinhole,
@@ -18,8 +17,6 @@ from unposed3d.datasets.cars import Car, Frame
 from unposed3d.datasets.folders import FolderPerCar, frame_of, name_of
 from unposed3d.datasets.parsing import relative_path
 from unposed3d.runtime.reading import read_json, reading
-
-__all__ = ["LAYOUT", "OPENGL_TO_OPENCV"]
 
 MARKER = "transforms.json"
 PERSPECTIVE_MODELS = ("OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL")
@@ -52,8 +49,11 @@ def read_car(folder: Path) -> Car:
     with reading(folder / MARKER):
         vehicle, sides = meta.get("vehicle"), ("length", "width", "height")
         sized = vehicle and any(side in vehicle for side in sides)
-        size = checked_size([float(vehicle[side]) for side in sides]) if sized else None
+        size = checked_vehicle_size([float(vehicle[side]) for side in sides]) if sized else None
         frames = tuple(_read_frame(folder, meta | entry, vehicle is not None) for entry in meta["frames"])
+    if len(frames) > 1 and len({frame.mask for frame in frames}) == 1 and vehicle is None:
+        # One mask for all frames hides a fisheye's corners or the tripod, and is not the car's.
+        frames = tuple(replace(frame, mask=frame_of(frame.photo).mask) for frame in frames)
     return Car(name_of(folder), frames, size)
 
 

@@ -77,7 +77,9 @@ def _exposures(folder: Path) -> dict[str, list[Exposure]]:
     for lens in lenses.values():
         lens[:2, 2] += 0.5  # its pixel centres are on whole numbers
     root, exposures = Path(os.path.abspath(folder)).parent, defaultdict(list)
-    for photo in sorted(photos.values(), key=lambda photo: photo["timestamp"]):
+    # The tables list all ten archives of photos, and most people fetch only some.
+    fetched = [photo for photo in photos.values() if relative_path(root, photo["filename"]).exists()]
+    for photo in sorted(fetched or photos.values(), key=lambda photo: photo["timestamp"]):
         camera = photo["calibrated_sensor_token"]
         to_world = _placement(ego_poses[photo["ego_pose_token"]]) @ _placement(cameras[camera])
         path, size = relative_path(root, photo["filename"]), (photo["width"], photo["height"])

@@ -6,19 +6,32 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
 from unposed3d.datasets.calibration import upright_size
 from unposed3d.datasets.cars import Car, Frame
 from unposed3d.datasets.layouts import READERS, recognise_layout
 from unposed3d.geometry import Cameras
+from unposed3d.geometry.lens import rays_of
 from unposed3d.geometry.views import View, close_up
 from unposed3d.photos import Photo, load_mask, load_photo
 from unposed3d.runtime.errors import InputError
 
+CAR_MIDDLE = torch.tensor([[0, 0, 0.7]])  # metres, in the vehicle frame
+MOST_MISS = 4.0  # metres between it and the ray through the middle of the mask, which may show just one end
+
 
 def is_posed(frame: Frame) -> bool:
     return frame.pose is not None and frame.intrinsics is not None and frame.mask is not None
+
+
+def check_pose(view: View, photo: Path) -> None:
+    """Refuse a camera that doesn't see the car near its mask, as when a matrix is inverted or has other axes."""
+    middle = view.camera.to_camera_frame(CAR_MIDDLE)[0]
+    ray = rays_of(view.box.view(2, 2).mean(0), view.camera.intrinsics, None)
+    if middle @ ray <= 0 or torch.linalg.cross(middle, ray).norm() > MOST_MISS:
+        raise InputError(f"the pose of {photo} puts the car away from its mask; check its direction, axes and units")
 
 
 @dataclass(frozen=True)
@@ -55,7 +68,9 @@ class PosedFrame:
     def load(self, car_height: int = 256) -> View:
         """The car's part of the photo, as a pinhole camera sees it, with the car at most `car_height` pixels tall."""
         photo = self._read_photo()
-        return self.view(photo, load_mask(self.mask, photo), car_height)
+        view = self.view(photo, load_mask(self.mask, photo), car_height)
+        check_pose(view, self.photo)
+        return view
 
     def view(self, photo: Photo, mask: Tensor, car_height: int) -> View:
         """`load`, under a mask from elsewhere."""
@@ -78,7 +93,7 @@ class PosedCar:
             raise InputError(f"the posed car {car.name} has no size")
         for frame in car.frames:
             if not is_posed(frame):
-                lack = "mask" if frame.mask is None else "camera that fits it; was it cropped, or turned by EXIF?"
+                lack = "mask; `prepare` makes one" if frame.mask is None else "camera that fits; was it cropped?"
                 raise InputError(f"{frame.photo} has no {lack}")
         return PosedCar(car.name, car.size, tuple(map(PosedFrame, car.frames)))
 
@@ -90,6 +105,6 @@ def read_posed_cars(root: Path) -> list[PosedCar]:
     if not posed:
         raise InputError(
             f"{root} has no posed cars: each needs masks, a size and cameras in the vehicle frame, "
-            "as in a transforms.json with a `vehicle` entry"
+            "as in a transforms.json with a `vehicle` entry. To train on other photos, run `prepare` on them first"
         )
     return posed

@@ -85,7 +85,7 @@ def read_header(shard: Path) -> dict[str, Any]:
         with safe_open(shard, "np") as stored:
             return json.loads(stored.metadata()["unposed3d"])
     except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"can't read {shard} ({brief_reason(error)}); delete it and run `prepare` again") from error
+        raise InputError(f"can't read {shard} ({brief_reason(error)}); run `prepare` again") from error
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,11 @@ from unposed3d.datasets import colmap
 from unposed3d.datasets.calibration import checked_intrinsics, matched_to_photo, pose_from_opengl
 from unposed3d.datasets.cars import Car, Frame
 from unposed3d.datasets.folders import FolderPerCar, frame_of, is_footage, name_of, visible_entries
+from unposed3d.datasets.parsing import read_lines
 from unposed3d.runtime.reading import read_json, reading
 
 PROCESSED = "colmap_processed/pcd_rescale"
+WELL_MASKED = "trainval.meta"  # the frames whose masks passed its toolkit's check
 
 
 def _is_marked(folder: Path) -> bool:
@@ -33,9 +35,17 @@ def _raw_frame(photo: Path) -> Frame:
     return matched_to_photo(replace(frame, intrinsics=intrinsics, scan_pose=pose), None)
 
 
+def _processed_frames(model: Path, frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
+    if not (model / WELL_MASKED).exists():
+        return frames
+    names = {name for _, name in read_lines(model / WELL_MASKED)}
+    return tuple(frame for frame in frames if frame.photo.name in names)
+
+
 def read_car(folder: Path) -> Car:
     if colmap.LAYOUT.is_marked(folder / PROCESSED):
-        return replace(colmap.read_car(folder / PROCESSED), name=name_of(folder))
+        car = colmap.read_car(folder / PROCESSED)
+        return replace(car, name=name_of(folder), frames=_processed_frames(folder / PROCESSED, car.frames))
     photos = (path for path in visible_entries(folder) if path.name.startswith("frame_") and is_footage(path))
     return Car(name_of(folder), tuple(map(_raw_frame, photos)))
 
