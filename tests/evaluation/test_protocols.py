@@ -96,8 +96,11 @@ def test_wild_scores_the_chosen_listings_and_counts_what_it_skips(tmp_path, vehi
 def test_headings_scores_both_readings_of_cfv(tmp_path, vehicle):
     view = photograph(vehicle.splats, camera_at(60))
     save(tmp_path / "cfv/images/1/a.png", view)
-    rows = f"images/1/a.png,300,{','.join(map(str, view.box.tolist()))}\nimages/1/absent.png,0\n"
+    rows = f"images/1/a.png,300,{','.join(map(str, view.box.tolist()))}\nimages/1/blank.png,0\n"
     write(tmp_path / "cfv/test.csv", f"image_path,angle,x1,y1,x2,y2\n{rows}")
+    with pytest.raises(SystemExit, match=r"blank\.png is listed but missing"):
+        evaluate(tmp_path / "cfv")
+    save(tmp_path / "cfv/images/1/blank.png")
     summary = evaluate(tmp_path / "cfv")[0]["summary"]
     assert [summary[side]["close"] for side in ("its right", "its left")] == [0.5, 0]
     assert summary["its right"]["refused"] == 1

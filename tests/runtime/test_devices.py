@@ -11,7 +11,8 @@ from unposed3d.cli import main
 from unposed3d.cli.main import COMMANDS
 from unposed3d.runtime import devices
 from unposed3d.runtime.devices import CPU, current_device, run_on, use_device
-from unposed3d.runtime.errors import InputError
+from unposed3d.runtime.errors import InputError, ModelError
+from unposed3d.training.loop import make_accelerator
 
 
 @pytest.fixture(autouse=True)
@@ -53,7 +54,7 @@ def test_choosing(monkeypatch, cards, rank, name, chosen):
 @pytest.mark.parametrize("name", ["cuda:2", "mps", "gpu", "meta", ""])
 def test_a_device_that_is_not_there_is_refused_and_changes_nothing(monkeypatch, name):
     with_cards(monkeypatch, 2)
-    with pytest.raises(InputError, match=f"no device '{name}' here; PyTorch finds cpu, cuda:0, cuda:1"):
+    with pytest.raises(ModelError, match=f"no device '{name}' here; PyTorch finds cpu, cuda:0, cuda:1"):
         use_device(name)
     assert current_device() == CPU
 
@@ -62,8 +63,16 @@ def test_a_card_that_fails_is_passed_over_unless_it_was_asked_for(monkeypatch):
     with_cards(monkeypatch, 1, trouble="CUDA error: no kernel image is available\nand more")
     with pytest.warns(UserWarning, match="no kernel image.*using the CPU"):
         assert use_device("auto") == CPU
-    with pytest.raises(InputError, match="cuda:0 doesn't work"):
+    with pytest.raises(ModelError, match="cuda:0 doesn't work"):
         use_device("cuda")
+
+
+def test_processes_that_would_share_a_card_are_refused(monkeypatch):
+    with_cards(monkeypatch, 1)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    use_device("auto")
+    with pytest.raises(InputError, match="2 processes need a GPU each"):
+        make_accelerator()
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.__name__)
@@ -88,7 +97,7 @@ def test_a_full_card_gets_one_clear_line():
     def allocate(_):
         raise torch.OutOfMemoryError
 
-    with pytest.raises(InputError, match="meta ran out of memory"):
+    with pytest.raises(ModelError, match="meta ran out of memory"):
         run_on(torch.device("meta"), allocate, torch.zeros(1))
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from unposed3d.runtime.errors import InputError
-from unposed3d.runtime.files import atomic_directory, atomic_file, check_destination
+from unposed3d.runtime.files import atomic_directory, atomic_file, check_destination, check_resumable
 
 
 def contents(folder: Path) -> dict[str, str]:
@@ -94,3 +94,25 @@ def test_unsafe_destinations_are_refused(occupied: Path, monkeypatch: pytest.Mon
     monkeypatch.chdir(occupied)
     with pytest.raises(InputError):
         check_destination(path, overwrite=True)
+
+
+def test_a_mounted_volume_is_refused_before_the_work(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(os.path, "ismount", lambda path: path == tmp_path)
+    with pytest.raises(InputError, match="mount point"):
+        check_destination(tmp_path)
+    check_resumable(tmp_path, "run.json")
+
+
+def test_a_pipe_is_not_replaced(tmp_path: Path) -> None:
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(InputError, match="pipe, not a file"), atomic_file(tmp_path / "pipe") as draft:
+        draft.touch()
+
+
+def test_a_job_starts_beside_another_that_is_claiming_the_same_directory(tmp_path: Path) -> None:
+    with atomic_file(tmp_path / "run.json") as draft:
+        draft.touch()
+        check_resumable(tmp_path, "run.json")
+    check_resumable(tmp_path, "run.json")
+    with pytest.raises(InputError, match="not empty"):
+        check_resumable(tmp_path, "other.json")

@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -20,11 +21,12 @@ from tests.toys import toy_vehicle, write_posed_car
 from unposed3d.cli import main
 from unposed3d.cli.assets import DEMO_PICTURE
 from unposed3d.datasets import read_cars
-from unposed3d.datasets.prepared import PreparedSet
+from unposed3d.datasets.prepared import PreparedSet, shard_path
 from unposed3d.model.weights import BUNDLED, load_model
 from unposed3d.photos.video import write_video
 from unposed3d.training import masking
 from unposed3d.training.config import TrainConfig
+from unposed3d.training.loop import Trainer, make_accelerator
 from unposed3d.training.stage2 import Stage2, _sample, inliers
 from unposed3d.training.terms import draw_view_count
 from unposed3d.training.unposed import UnposedCars
@@ -74,13 +76,14 @@ def test_prepare_then_train_then_reconstruct(prepared, tmp_path, capsys):
 
 
 def test_two_processes_train_one_model(prepared, tmp_path):
-    (tmp_path / "short.toml").write_text("[tuning]\nbatch = 2\nsteps = 2\n[painter_tuning]\nbatch = 1\nsteps = 1")
-    arguments = ["train", str(prepared), "--config", str(tmp_path / "short.toml"), "--out"]
+    (tmp_path / "short.toml").write_text("[tuning]\nbatch = 2\nsteps = 2\n[painter_tuning]\nbatch = 1\nsteps = 2")
+    arguments = ["train", str(prepared), "--device", "cpu", "--config", str(tmp_path / "short.toml"), "--out"]
     launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
     command = [*launcher, "--nproc-per-node", "2", "-m", "unposed3d", *arguments, str(tmp_path / "two")]
     result = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
     assert result.returncode == 0, result.stderr[-2000:]
     assert result.stdout.count("Wrote") == 1
+    assert len(list(tmp_path.glob("two/network/events.*"))) == 1  # TensorBoard follows only the newest
     main([*arguments, str(tmp_path / "one")])
     # The first process draws the samples that a lone one does, so only the second's gradients can part the two.
     name = "network.camera_head.mlp.1.weight"
@@ -113,6 +116,22 @@ def test_a_killed_prepare_resumes_and_a_changed_photo_is_redone(fleet, tmp_path,
     assert written == ["car0", "car1", "car1", "car2", "car0"]
 
 
+def test_a_failing_device_skips_no_photo_and_a_damaged_shard_is_made_again(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("UNPOSED3D_DEVICE", "cuda:99")
+        with pytest.raises(unposed3d.ModelError, match="no device"):
+            masking.prepare(read_cars(DEMO_PICTURE), tmp_path)
+    assert masking.prepare(read_cars(DEMO_PICTURE), tmp_path) == masking.Tally(1, 1, 0)
+    shard_path(tmp_path, 0).write_bytes(b"")
+    assert masking.prepare(read_cars(DEMO_PICTURE), tmp_path) == masking.Tally(1, 1, 0)
+
+
+def test_a_damaged_checkpoint_is_named(tmp_path):
+    (tmp_path / "checkpoint.pt").touch()
+    with pytest.raises(unposed3d.InputError, match=r"checkpoint\.pt.*delete it"):
+        Trainer(make_accelerator(), torch.nn.Linear(32, 32), TrainConfig().tuning, tmp_path)
+
+
 def test_a_clip_becomes_a_car(tmp_path):
     write_video(tmp_path / "clips/car.mp4", [np.asarray(Image.open(DEMO_PICTURE).reduce(2))] * 2, fps=2)
     assert masking.prepare(read_cars(tmp_path / "clips"), tmp_path / "out").cars == 1
@@ -125,6 +144,8 @@ def test_poses_and_sizes_survive_preparing(tmp_path):
     (car,) = PreparedSet(tmp_path / "out")
     assert car.posed
     torch.testing.assert_close(car.frames[1].load().camera.world_to_camera, source.frames[1].pose)
+    inverted = replace(source.frames[0], pose=source.frames[0].pose.inverse())
+    assert masking.prepare([replace(source, frames=(inverted, source.frames[1]))], tmp_path / "out").skipped == 1
 
 
 def test_prepare_leaves_other_folders_alone(fleet, tmp_path):

@@ -34,6 +34,8 @@ def prepare(
     if tally := masking.prepare(read_cars(source), out, max_photos, part):
         skipped = f" Skipped {tally.skipped:,} files: see {out / masking.SKIPPED_FILE}" if tally.skipped else ""
         print(f"Wrote {out}: {tally.photos:,} photos of {tally.cars:,} cars.{skipped}")
+    else:
+        print(f"Process {part[0]} of {part[1]} has made its shards. The last one to finish completes {out}.")
 
 
 def train(

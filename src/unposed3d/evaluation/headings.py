@@ -43,7 +43,7 @@ def run(job: Job) -> Results:
     table = cfv.find_table(job.data, ("test", "train"))
     rows = list(islice(cfv.read_rows(table), 0, None, job.every)) if table else []
     if not rows:
-        raise InputError(f"{job.data} has no test.csv that lists photos under `image_path` and `angle`")
+        raise InputError(f"{job.data} has no test.csv or metadata.jsonl that lists photos with their `angle`")
     found: list[float | None] = []
     records = []
     for row in track(rows, "Evaluating"):

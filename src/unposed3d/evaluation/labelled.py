@@ -8,12 +8,16 @@ from unposed3d.asset import Vehicle
 from unposed3d.datasets import Frame
 from unposed3d.evaluation.results import Job
 from unposed3d.reconstruction import reconstruct
+from unposed3d.runtime.errors import Unposed3dError
 
 WORST_AZIMUTH = 180.0  # the error that a refusal counts as
 
 
 def build(job: Job, frames: Sequence[Frame]) -> Vehicle:
     """Through the public call, which gets each photo with its box and lens, and no mask, pose or size."""
+    for frame in frames:
+        if not frame.photo.exists():  # not one of REFUSALS, which count against the model
+            raise Unposed3dError(f"{frame.photo} is listed but missing, so it can't be scored")
     return reconstruct(
         [frame.photo for frame in frames],
         boxes=[frame.box for frame in frames],

@@ -16,7 +16,7 @@ from typing import Any, TypeVar, cast
 import torch
 from torch import Tensor, nn
 
-from unposed3d.runtime.errors import InputError, brief_reason
+from unposed3d.runtime.errors import ModelError, brief_reason
 
 Result = TypeVar("Result")
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -42,7 +42,7 @@ def _find(name: str) -> torch.device:
     if name == "auto":
         try:
             return _find(accelerator.type) if accelerator else CPU
-        except InputError as error:
+        except ModelError as error:
             warnings.warn(f"{error}; using the CPU", stacklevel=1)
             return CPU
     if name in ("cpu", "cpu:0"):
@@ -51,11 +51,11 @@ def _find(name: str) -> torch.device:
     if accelerator and name == accelerator.type and present:
         name = present[int(os.environ.get("LOCAL_RANK", 0)) % len(present)]  # under torchrun, one for each process
     if name not in present:
-        raise InputError(f"there is no device {name!r} here; PyTorch finds {', '.join(['cpu', *present])}")
+        raise ModelError(f"there is no device {name!r} here; PyTorch finds {', '.join(['cpu', *present])}")
     try:
         torch.ones(2, device=name).sum().item()
     except RuntimeError as error:  # such as a card that is full, or older than this PyTorch supports
-        raise InputError(f"the device {name} doesn't work ({brief_reason(error)})") from error
+        raise ModelError(f"the device {name} doesn't work ({brief_reason(error)})") from error
     return torch.device(name)
 
 
@@ -67,7 +67,7 @@ def run_on(device: torch.device, function: Callable[..., Result], *arguments: An
     try:
         return _moved(function(*_moved(arguments, device), **_moved(options, device)), home)
     except torch.OutOfMemoryError as error:
-        raise InputError(f"the device {device} ran out of memory; free some, or use the device cpu") from error
+        raise ModelError(f"the device {device} ran out of memory; free some, or use the device cpu") from error
 
 
 def on_own_device(method: Method) -> Method:

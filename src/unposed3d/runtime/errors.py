@@ -14,7 +14,7 @@ class NoVehicleError(Unposed3dError):
 
 
 class ModelError(Unposed3dError):
-    """A model's weights can't be downloaded or read."""
+    """A model can't be downloaded, read or run on its device. No input is to blame."""
 
 
 def brief_reason(error: BaseException) -> str:

@@ -20,6 +20,8 @@ def check_destination(path: PathLike, overwrite: bool = False, inputs: Iterable[
             raise InputError(f"{path} is the current directory or holds it; choose a new directory")
         if target.exists() and not target.is_dir():
             raise InputError(f"{path} exists and is not a directory")
+        if os.path.ismount(target):
+            raise InputError(f"{path} is a mount point, which can't be replaced; choose a new directory inside it")
         if target.exists() and not overwrite and any(target.iterdir()):
             raise InputError(f"{path} exists and is not empty; choose another directory or use --overwrite")
         for source in inputs:
@@ -30,12 +32,20 @@ def check_destination(path: PathLike, overwrite: bool = False, inputs: Iterable[
             raise InputError(f"can't write {path}: {ancestor} is not a writable directory")
 
 
+def check_resumable(path: PathLike, marker: str) -> None:
+    """Raise InputError unless a job may work inside `path`: it has the job's `marker`, or only hidden files."""
+    with _reporting_failure(path):
+        names = os.listdir(path) if Path(path).exists() else []  # one look, as other processes may be starting too
+    if marker not in names and not all(name.startswith(".") for name in names):
+        raise InputError(f"{path} is not empty, and has no {marker} to resume from; choose another directory")
+
+
 @contextmanager
 def atomic_file(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path of the same name, which replaces `path` if the block succeeds."""
     target = Path(path).resolve()
-    if target.is_dir():
-        raise InputError(f"{path} is a directory, not a file")
+    if os.path.exists(target) and not target.is_file():
+        raise InputError(f"{path} is a {'directory' if target.is_dir() else 'device or a pipe'}, not a file")
     with _reporting_failure(path), _scratch_beside(target) as scratch:
         draft = scratch / target.name
         yield draft

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections import defaultdict
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Protocol
 
@@ -17,7 +18,7 @@ from torch.utils.tensorboard import SummaryWriter
 from torchvision.utils import save_image
 
 from unposed3d.runtime.devices import CPU, current_device
-from unposed3d.runtime.errors import ModelError
+from unposed3d.runtime.errors import InputError, ModelError, brief_reason
 from unposed3d.runtime.files import atomic_file
 from unposed3d.runtime.seeding import seeded
 from unposed3d.training.config import Schedule
@@ -40,6 +41,9 @@ def make_accelerator() -> Accelerator:
     """For training on the current device. Unless told of the CPU, each process of torchrun would train alone."""
     device = current_device()
     if device != CPU:
+        # NCCL refuses to share a card, and on Apple's GPU each process would silently train alone.
+        if (processes := int(os.environ.get("LOCAL_WORLD_SIZE", 1))) > (cards := torch.accelerator.device_count()):
+            raise InputError(f"{processes} processes need a GPU each, not {cards}; start fewer, or use --device cpu")
         os.environ["ACCELERATE_TORCH_DEVICE"] = str(device)
         torch.accelerator.set_device_index(device)
     return Accelerator(cpu=device == CPU)
@@ -82,11 +86,18 @@ class Trainer:
         self.step = 0
         self.checkpoint = folder / "checkpoint.pt"
         if self.checkpoint.exists():
+            self._resume()
+
+    def _resume(self) -> None:
+        try:
             state = torch.load(self.checkpoint, CPU, weights_only=True)
             self.step = state["step"]
-            module.load_state_dict(state["module"])
+            self.module.load_state_dict(state["module"])
             for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
                 optimizer.load_state_dict(saved)
+        except Exception as error:  # the unpickler reports damage with many types
+            problem = f"can't resume from {self.checkpoint} ({brief_reason(error)})"
+            raise InputError(f"{problem}; delete it to train that part again") from error
 
     def run(self, objective: Objective, seed: int) -> None:
         prepared, *optimizers = self.accelerator.prepare(_Losses(self.module, objective), *self.optimizers)
@@ -94,7 +105,7 @@ class Trainer:
         totals: defaultdict[str, list[float]] = defaultdict(list)
         saved_at = time.monotonic()
         with (
-            SummaryWriter(self.folder, purge_step=self.step + 1) as log,
+            SummaryWriter(self.folder, purge_step=self.step + 1) if leader else nullcontext() as log,
             Progress(*Progress.get_default_columns(), MofNCompleteColumn(), disable=not leader) as progress,
         ):
             task = progress.add_task(f"Training the {self.folder.name}", total=steps, completed=self.step)
@@ -102,15 +113,17 @@ class Trainer:
                 # Seeding each step makes a resumed run the same as an unbroken one.
                 with seeded(seed, self.step, self.accelerator.process_index):
                     losses = self._train_step(prepared, optimizers)
+                if log is None:  # the leader alone reports and saves
+                    continue
                 for name, value in losses.items():
                     totals[name].append(value.item())
                 progress.advance(task)
                 last = self.step == steps
-                if leader and (last or self.step % LOG_STEPS == 0):
+                if last or self.step % LOG_STEPS == 0:
                     for name, values in totals.items():
                         log.add_scalar(f"loss/{name}", sum(values) / len(values), self.step)
                     totals.clear()
-                if leader and (last or time.monotonic() - saved_at > CHECKPOINT_SECONDS):
+                if last or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
                     self._save()
                     progress.console.print(f"step {self.step}: {self._report(objective, log)}", soft_wrap=True)
                     saved_at = time.monotonic()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import hashlib
 import itertools
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +13,9 @@ from pathlib import Path
 from rich.progress import track
 
 from unposed3d.datasets import Car, Frame
+from unposed3d.datasets.posed import check_pose
 from unposed3d.datasets.prepared import (
+    INDEX_FILE,
     MaskedPhoto,
     ShardWriter,
     is_prepared,
@@ -29,7 +32,7 @@ from unposed3d.photos.walkaround import VIEW_COUNT, sightings_in_video
 from unposed3d.reconstruction.shots import Shot
 from unposed3d.runtime.choosing import evenly_spread
 from unposed3d.runtime.errors import InputError, NoVehicleError
-from unposed3d.runtime.files import atomic_file, check_destination
+from unposed3d.runtime.files import atomic_file, check_resumable
 
 SHARD_PHOTOS = 256  # a shard closes once it has this many, which bounds what a kill loses
 LEAST_VISIBLE = 0.6  # of a car, where labels tell
@@ -62,10 +65,10 @@ def _in_shards(cars: Iterable[Car]) -> Iterator[list[Car]]:
 
 
 def _digest(cars: list[Car]) -> str:
-    """Changes when a car's labels or files do, but not when the data set is moved."""
+    """Changes when a car's labels or files do, or a file becomes readable, but not when the data set is moved."""
 
     def stamp(path: Path | None) -> object:
-        return path and path.is_file() and (path.name, path.stat().st_size, int(path.stat().st_mtime))
+        return path and os.access(path, os.R_OK) and (path.name, path.stat().st_size, int(path.stat().st_mtime))
 
     frames = [frame for car in cars for frame in car.frames]
     files = [(stamp(frame.photo), stamp(frame.mask)) for frame in frames]
@@ -83,15 +86,16 @@ def _masked(frame: Frame, finder: CarFinder) -> Iterator[MaskedPhoto]:
         raise NoVehicleError(sightings[0].flaw)
     for sighting in (sighting for sighting in sightings if not sighting.flaw):
         shot = Shot.of(sighting, frame.intrinsics, frame.distortion)
-        posed = frame.pose is not None and frame.intrinsics is not None
-        if frame.pose is not None and posed:
-            shot = shot.seen_by(turned(replace(shot.view.camera, world_to_camera=frame.pose), shot.turn))
-        yield MaskedPhoto(shot.view, shot.focal_known, posed)
+        pose = None if frame.intrinsics is None else frame.pose
+        if pose is not None:
+            shot = shot.seen_by(turned(replace(shot.view.camera, world_to_camera=pose), shot.turn))
+            check_pose(shot.view, frame.photo)
+        yield MaskedPhoto(shot.view, shot.focal_known, posed=pose is not None)
 
 
 def _write_shard(cars: list[Car], path: Path, digest: str, finder: CarFinder) -> None:
     writer = ShardWriter(digest)
-    for car in cars:
+    for car in track(cars, f"Masking {path.stem}"):
         photos: list[MaskedPhoto] = []
         try:
             car = oriented(car)
@@ -118,10 +122,9 @@ def prepare(cars: Iterable[Car], out: Path, max_photos: int = 16, part: tuple[in
 
     With `part` (k, n), only every nth shard is made; the result is None while other parts are unfinished.
     """
+    check_resumable(out, INDEX_FILE)
     if is_prepared(out):
         read_index(out)
-    else:
-        check_destination(out)
     shards = _in_shards(thinned for car in cars if (thinned := _thinned(car, max_photos)).frames)
     first = list(itertools.islice(shards, 1))  # a source that can't be read fails before anything is written
     if not first:
@@ -130,7 +133,7 @@ def prepare(cars: Iterable[Car], out: Path, max_photos: int = 16, part: tuple[in
         write_index(out, None)
 
     finder, digests = CarFinder(), []
-    for number, shard in enumerate(track(itertools.chain(first, shards), "Masking")):
+    for number, shard in enumerate(itertools.chain(first, shards)):
         digests.append(_digest(shard))
         if number % part[1] == part[0] and not _is_current(out, number, digests[-1]):
             write_index(out, None)
@@ -141,8 +144,10 @@ def prepare(cars: Iterable[Car], out: Path, max_photos: int = 16, part: tuple[in
 
 
 def _is_current(out: Path, number: int, digest: str) -> bool:
-    path = shard_path(out, number)
-    return path.exists() and read_header(path)["source"] == digest
+    try:
+        return read_header(shard_path(out, number))["source"] == digest
+    except InputError:  # missing, or cut off by a power failure
+        return False
 
 
 def _finish(out: Path, count: int) -> Tally:
