@@ -1,6 +1,7 @@
 import json
 import math
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from unposed3d import InputError, Vehicle
 from unposed3d.cli.main import main
 from unposed3d.scene import Box, Placement, Scene, augment, insert, read_description
 from unposed3d.scene.augmenting import kitti_copy
+from unposed3d.scene.world.scene import mounted
 
 PARKED = Box((38, 0, 0), (4.2, 1.8, 1.5), 0)
 QUICK = {"harmonize": False, "segment": False}
@@ -215,6 +217,26 @@ def test_a_described_sequence_equals_the_same_frames_in_python(library, tmp_path
     assert (rows[:, 4] == 7).all()
 
 
+def test_a_frames_camera_takes_what_it_leaves_out_from_the_shared_one(tmp_path):
+    Image.new("RGB", (40, 30)).save(tmp_path / "a.png")
+    cameras = [{}, {"pitch": 10}, {"height": 2}, {"world_to_camera": mounted(3, 0)[:3].tolist()}]
+    frames = [{"image": "a.png", "name": str(number), "camera": camera} for number, camera in enumerate(cameras)]
+    record = {"camera": {"intrinsics": LENS, "height": 1.5, "pitch": 4}, "frames": frames}
+    (tmp_path / "scene.json").write_text(json.dumps(record))
+    scene = read_description(tmp_path / "scene.json").scene
+    for index, expected in enumerate([(1.5, 4), (1.5, 10), (2, 4), (3, 0)]):
+        torch.testing.assert_close(scene.undrawn(index).camera.world_to_camera, mounted(*expected))
+
+
+def test_a_teacher_is_imported_from_the_current_folder(source, library, tmp_path, monkeypatch):
+    (tmp_path / "my_teacher.py").write_text("def night(picture):\n    return picture.point(lambda value: 0)\n")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [path for path in sys.path if path])
+    car = ["--car", str(library / "red"), "12", "0", "90", "--teacher", "my_teacher:night"]
+    main(["insert", str(source / "training/image_2/000001.jpg"), *car, "--save-assets", "--out", "out"])
+    assert Vehicle.load("out/assets/car-1").splats.colors.mean() < 0.05
+
+
 def test_a_described_splat_scene(shared_data, library, tmp_path):
     record = {
         "splats": {"file": str(shared_data / "formats/splats/guitar.compressed.ply"), "up": "-y", "scale": 2},
@@ -242,6 +264,10 @@ def test_a_described_splat_scene(shared_data, library, tmp_path):
         ({"frames": [{"image": "b.png"}]}, "b.png"),
         ({"frames": [{"image": "a.png"}], "camera": {"height": 1.5}}, "intrinsics"),
         ({"frames": [{"image": "a.png"}], "camera": {"intrinsics": LENS}}, "needs one of"),
+        ({"frames": [{"image": "a.png", "camera": {"height": 1, "position": [0, 0, 2]}}]}, "needs one of"),
+        ({"frames": [{"image": "a.png", "camera": {"position": [0, 0, 2], "look_at": [0, 0, 0]}}]}, "over or under"),
+        ({"frames": [{"image": "a.png", "camera": {"intrinsics": [[9, 0, 0], [0, 9, 0], [5, 5, 1]]}}]}, "transposed"),
+        ({"frames": [{"image": "a.png", "camera": {"world_to_camera": mounted(2, 0).T.tolist()}}]}, "transposed"),
         ({"frames": [{"image": "a.png", "name": "../a"}]}, "file name"),
         ({"frames": [{"image": "a.png", "depth": "a.png"}]}, "depth_scale"),
         ({"frames": [{"image": "a.png", "lidar": "a.png"}]}, "to_camera"),

@@ -9,12 +9,14 @@ from hypothesis import strategies as st
 from tests.scene.street import LEFT_KERB, PAVEMENTS, RIGHT_KERB, SHADE, Street, red_car
 from unposed3d.geometry.images import blur, pixel_centres
 from unposed3d.scene import Box, Sun
+from unposed3d.scene.augmenting import traffic
 from unposed3d.scene.augmenting.road import find_road
-from unposed3d.scene.augmenting.traffic import choose_places
+from unposed3d.scene.augmenting.traffic import choose_places, tyre_prints
 from unposed3d.scene.cars.placing import Course
 from unposed3d.scene.measuring.daylight import judge_daylight
 from unposed3d.scene.measuring.ground import Ground, ground_of
 from unposed3d.scene.measuring.look import Look
+from unposed3d.scene.measuring.surroundings import Surroundings
 
 CAR = (4.2, 1.8, 1.5)
 HUTS = (Box((11, 4, 0), (2, 2, 1.8), 0), Box((13, -4, 0), (3, 2, 1.6), 30), Box((19, 1, 0), (2, 2, 2), 10))
@@ -92,6 +94,17 @@ def test_cars_keep_to_their_side_on_free_road():
             assert math.cos(math.radians(box.heading)) * (-1 if is_oncoming else 1) > 0.98
             lanes.add(is_oncoming)
     assert lanes == {False, True}
+
+
+def test_the_road_is_checked_where_the_cars_own_wheels_are():
+    car, bump = red_car(), Box((10, 0.75, 0), (0.8, 0.5, 0.14), 0)
+    frame, tyres = Street((*PAVEMENTS, bump)).frame(lidar=True), tyre_prints(red_car())
+    ground = ground_of(frame)
+    street = traffic.Street(Surroundings.of(frame), ground, find_road(frame, ground), "right", [])
+    box = Box((10 - car.length / 2 - 0.2, 0, 0), (car.length, car.width, car.height), 0)
+    assert street.settle(box, tyres)
+    tyres[:2, 0] = bump.position[0] - box.position[0]
+    assert not street.settle(box, tyres)
 
 
 def test_traffic_can_keep_left():

@@ -22,7 +22,7 @@ from unposed3d.geometry.lens import Distortion
 from unposed3d.geometry.transform import Similarity
 from unposed3d.meshing import closed_surface
 from unposed3d.render import render
-from unposed3d.scene import Box, Frame, Placement, RealObject, Scene, Sun, insert, kitti_rows
+from unposed3d.scene import Box, Frame, Placement, RealObject, Scene, Sun, Sweep, insert, kitti_rows
 from unposed3d.scene.lidar.beams import Beams
 from unposed3d.scene.lidar.raycasting import cast_rays
 from unposed3d.scene.world import kitti
@@ -70,11 +70,13 @@ def test_a_car_stands_on_a_slope(sensor):
     assert (z - (0.06 * x - 0.03 * y)).abs().max() < 0.02
 
 
-@pytest.mark.parametrize("evidence", ["lidar", "depth", "mask", "box"])
+@pytest.mark.parametrize("evidence", ["lidar", "depth", "sparse depth", "mask", "box"])
 def test_a_nearer_thing_hides_the_car_and_a_farther_one_does_not(evidence):
     near = Box((8, 0.3, 0), (3, 1.4, 1.5), 0) if evidence == "box" else POST
     street = Street((near, Box((20, 0, 0), (1, 12, 4), 0)))
-    frame = street.frame(lidar=evidence == "lidar", depth=evidence == "depth")
+    frame = street.frame(lidar=evidence == "lidar", depth="depth" in evidence)
+    if evidence == "sparse depth":
+        frame.depth[torch.rand(frame.depth.shape, generator=torch.Generator().manual_seed(0)) > 0.15] = 0
     in_front = street.trace(frame.eye, frame.rays(frame.window))[0] < 10
     in_front &= ~street.trace(frame.eye, frame.rays(frame.window))[1]
     if evidence in ("mask", "box"):
@@ -285,6 +287,35 @@ def test_any_place_around_any_camera_gives_sound_labels(x, y, heading, points, p
     assert (label.visible_box is None) <= (not composite.instances.any())
     assert composite.depth.isfinite().all()
     assert composite.sweep.rows.isfinite().all()
+
+
+def test_a_frame_takes_numpy_arrays():
+    frame = Street((POST,)).frame(lidar=True, depth=True)
+    mask = (frame.depth > 0) & (frame.depth < 7)
+    sweep = Sweep(frame.sweep.rows.double().numpy(), frame.sweep.to_world.double().numpy())
+    things = [(RealObject("Misc", POST, mask=each),) for each in (mask, 255 * mask.byte().numpy())]
+    given = Frame("street", frame.image.numpy(), frame.camera, None, sweep, frame.depth.double().numpy(), things[1])
+    assert torch.equal(put(given, (14, 0, 90)).pixels, put(replace(frame, objects=things[0]), (14, 0, 90)).pixels)
+
+
+def test_the_teacher_sees_all_of_a_half_hidden_car():
+    areas = []
+
+    def teacher(picture, mask):
+        areas.append(np.count_nonzero(mask))
+        return picture
+
+    for walls in ((), (Box((10, 0, 0), (0.3, 9, 1.1), 0),)):
+        (label,) = put(Street(walls).frame(depth=True), (14, 0, 90), harmonize=True, teacher=teacher).cars
+    assert label.hidden > 0.5
+    assert areas[1] == pytest.approx(areas[0], rel=0.01)
+
+
+def test_saving_does_not_replace_an_asset_that_was_inserted(tmp_path):
+    red_car().save(tmp_path / "car")
+    insertion = insert(Scene([Street().frame()]), [Placement(tmp_path / "car", (12, 0))], harmonize=False)
+    with pytest.raises(InputError, match="would delete"):
+        insertion.save(tmp_path, overwrite=True)
 
 
 def test_the_short_call_on_an_array():

@@ -47,13 +47,13 @@ def insert(
         sun: Degrees to the left of ahead, and above the horizon. By default, estimated.
         harmonize: Leave the assets' colours as they are.
         teacher: Another teacher for harmonizing: trained weights, or an image-to-image function to import.
-        gloss: Leave out the sun's side light and the scene's reflections.
+        gloss: Leave out the sun's side light, reflections, clear windows and made-up registrations.
         segment: Outline the labelled objects in front of a car by their boxes and lidar, not by SAM 2.
         save_assets: Also write each car as an asset, in the scene's light.
         seed: Of the camera's and the lidar's noise.
         overwrite: Replace the folder if it exists.
     """
-    check_destination(out, overwrite, inputs=[scene, *(asset for asset, *_ in car)])
+    check_destination(out, overwrite, inputs=[scene, *(asset for asset, *_ in car), *filter(None, [teacher])])
     is_described, is_photo = scene.suffix.lower() == ".json", (intrinsics, camera_height, pitch) != (None, None, None)
     if not scene.exists():
         raise InputError(f"{scene} doesn't exist")
@@ -110,7 +110,7 @@ def augment(
         traffic: The side of the road that it keeps to.
         harmonize: Leave the assets' colours as they are.
         teacher: Another teacher for harmonizing: trained weights, or an image-to-image function to import.
-        gloss: Leave out the sun's side light and the scene's reflections.
+        gloss: Leave out the sun's side light, reflections, clear windows and made-up registrations.
         segment: Outline the labelled objects in front of a car by their boxes and lidar, not by SAM 2.
     """
     from unposed3d import scene as scenes
@@ -141,6 +141,7 @@ def _teacher(name: str | None) -> "Teacher | None":
         from unposed3d.scene.harmonizing import load_teacher
 
         return load_teacher(name)
+    sys.path.append(str(Path.cwd()))  # where a user's own module most likely is
     try:
         function = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:

@@ -28,6 +28,7 @@ from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.hub import load_pretrained
 from unposed3d.scene import Box, Composite, Frame, Insertion, Placement, Scene, insert, kitti_rows
 from unposed3d.scene.augmenting.filling import Filling
+from unposed3d.scene.augmenting.traffic import tyre_prints
 from unposed3d.scene.world import kitti
 
 SEEDS = (0, 1, 2)
@@ -115,14 +116,13 @@ def _inserted(name: str, insertion: Insertion, composite: Composite, detector: D
     points, trials = moved(composite.sweep.rows[:, :3], composite.sweep.to_world), {}
     for (number, box), found in zip(boxes.items(), detector.finds(composite.image, list(labels.values())), strict=True):
         car, own = insertion.trips[number - 1].at(0), points[composite.point_instances == number]
-        contacts = torch.tensor([(*wheel.centre[:2], 0.0) for wheel in car.vehicle.wheels]).view(-1, 3)
         others = itertools.chain(boxes.values(), (thing.box for thing in composite.frame.objects))
         trials[number] = Trial(
             name,
             found,
             points=len(own),
             points_inside=int(box.contains(own).sum()),
-            wheels=wheel_heights(moved(contacts, car.pose), composite.frame.points),
+            wheels=wheel_heights(moved(tyre_prints(car.vehicle), car.pose), composite.frame.points),
             overlaps=sum(box.overlaps(other) for other in others if other is not box),
         )
     return trials

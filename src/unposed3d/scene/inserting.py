@@ -85,7 +85,7 @@ def insert(
         cars: each asset, and where it stands or drives.
         harmonize: match each car's colours to the scene's light, once for its whole track.
         teacher: the image-to-image function that harmonizing follows. By default, the bundled one.
-        gloss: add the sun's side light, and the scene's reflections in paint and glass.
+        gloss: add the sun's side light, the scene's reflections, clear windows, and letters on blank plates.
         sun: by default, estimated.
         segment: outline with SAM 2 the labelled objects that have no mask and stand in front of a car.
         seed: of the camera's and the lidar's noise.
@@ -97,15 +97,17 @@ def insert(
         raise InputError(f"a scene takes up to {MAX_CARS} cars, not {len(cars)}")
     planner, load = Planner(scene, cars), cache(Vehicle.load)
     vehicles = [car.vehicle if isinstance(car.vehicle, Vehicle) else load(Path(car.vehicle)) for car in cars]
+    scene = replace(
+        scene, files=(*scene.files, *(Path(car.vehicle) for car in cars if not isinstance(car.vehicle, Vehicle)))
+    )
     read = lru_cache(SAMPLED_FRAMES)(scene.undrawn)
     drawn = lru_cache(SAMPLED_FRAMES)(lambda index: scene.drawn(read(index)))
 
-    samples, views, sketches, warnings = evenly_spread(range(len(scene)), SAMPLED_FRAMES), [], [], []
+    samples, views, sketches, groundless = evenly_spread(range(len(scene)), SAMPLED_FRAMES), [], [], []
     for index in range(len(scene)):
         frame = read(index)
         ground = ground_of(frame) if scene.ground_height is None else Ground.level(scene.ground_height)
-        if ground is None:
-            warnings.append(f"{frame.name}: no ground was measured, so the cars stand at z = 0")
+        groundless += [frame.name] if ground is None else []
         planner.feel(index, ground or Ground())
         sketches.append(frame.sketch())
         if index in samples:
@@ -118,17 +120,21 @@ def insert(
         boxes = [car.box for car in _cars_in(trips, index)] if segment else []
         return Surroundings.of(outlines.with_masks(drawn(index), boxes))
 
-    lit = []
+    lit, warnings = [], []
+    if groundless:
+        others = f" and {len(groundless) - 1:,} more" if groundless[1:] else ""
+        warnings.append(f"{groundless[0]}{others}: no ground was measured, so the cars stand at z = 0")
     for trip in trips:
         shown = _best_views(trip, sketches)
         if not shown:
             warnings.append(f"car {trip.number} is outside the picture")
         if harmonize:
-            backdrops = [backdrop_of(trip.at(index), surroundings(index), daylight) for index in shown]
+            backdrops = [backdrop_of(trip.at(index), drawn(index), daylight) for index in shown]
             trip = replace(trip, lit=harmonizing.harmonize(trip.vehicle, list(filter(None, backdrops)), teacher))
         if gloss and trip.vehicle.body:
             shares = [daylight.sunlit_at(drawn(index), trip.box(index)) for index in shown]
-            trip = replace(trip, gloss=Gloss(float(np.mean(shares or [1])), registration(seed, trip.number)))
+            text = registration(f"{seed} {trip.number} {trip.vehicle.length}")
+            trip = replace(trip, gloss=Gloss(float(np.mean(shares or [1])), text))
         lit.append(trip)
     return Insertion(scene, lit, daylight, look, (*warnings, *_collisions(trips, sketches)), seed, surroundings)
 

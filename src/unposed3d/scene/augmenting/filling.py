@@ -34,8 +34,12 @@ class Filling:
     segment: bool = True
 
     def __post_init__(self) -> None:
-        if not (self.seed >= 0 and 1 <= self.cars <= MAX_CARS and self.traffic in ("right", "left")):
-            raise InputError(f"give a seed from 0, 1 to {MAX_CARS} cars a frame, and traffic on the right or the left")
+        if self.seed < 0:
+            raise InputError(f"the seed must be 0 or more, not {self.seed}")
+        if not 1 <= self.cars <= MAX_CARS:
+            raise InputError(f"a frame takes 1 to {MAX_CARS} cars, not {self.cars}")
+        if self.traffic not in ("right", "left"):
+            raise InputError(f"traffic keeps to the right or the left, not {self.traffic!r}")
 
     def fill(
         self, frame: Frame, assets: Sequence[Path], teacher: Teacher | None = None

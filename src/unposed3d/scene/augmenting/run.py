@@ -63,7 +63,7 @@ def augment(
         traffic: the side of the road that it keeps to.
         harmonize: match each car's colours to its frame's light.
         teacher: the image-to-image function that harmonizing follows. By default, the bundled one.
-        gloss: add the sun's side light, and the scene's reflections in paint and glass.
+        gloss: add the sun's side light, the scene's reflections, clear windows, and letters on blank plates.
         segment: outline with SAM 2 the labelled objects that stand in front of a car.
         splits: a folder with train.txt and val.txt. By default, the source's `ImageSets`.
         progress: show a bar.

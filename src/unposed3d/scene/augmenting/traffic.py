@@ -30,7 +30,7 @@ LANE, WANDER, SKEW = 3.4, 0.2, 1.5  # metres wide; σ of a car's offset in metre
 KERB_GAP, SQUEEZE = 0.25, 0.6  # metres kept from the road's edge, and by which a lane may be moved for that
 CLEARANCE = (1.0, 0.3)  # metres kept free at each end and on each side
 ALIGNED = math.cos(math.radians(35))  # a vehicle that faces further from the road's course is crossing it
-WHEELS = (0.6, 0.88, 0.0)  # wheelbase and track, as shares of a car's size
+WHEELS = (0.6, 0.88, 0.0)  # wheelbase and track, as shares of the size of a car whose wheels aren't known
 WHEEL_POINTS, LOOK_AROUND = 7, 2.0  # lidar points that vouch for the road at a wheel, and metres within which they lie
 STRAYS = 1  # of those, that may be off the road's plane
 UNEVEN, MOST_UNEVEN = 0.07, 0.05  # metres from its plane, and the share of the points under it that may be further
@@ -50,7 +50,7 @@ def choose_places(
     placements = []
     for vehicle in vehicles:
         for box in street.candidates((vehicle.length, vehicle.width, vehicle.height), random):
-            if settled := street.settle(box):
+            if settled := street.settle(box, tyre_prints(vehicle)):
                 street.taken.append(settled)
                 placements.append(Placement(vehicle, box.position[:2], box.heading))
                 break
@@ -106,8 +106,8 @@ class Street:
         is_divided = any(oncoming and where > far_edge + LANE for where, _, oncoming in traffic)
         return not is_divided and across > (near_edge + far_edge) / 2
 
-    def settle(self, box: Box) -> Box | None:
-        """The box on the ground, if that is free, even, and in view."""
+    def settle(self, box: Box, tyres: Tensor) -> Box | None:
+        """The box on the ground, if that is free, even under its `tyre_prints`, and in view."""
         room, points = box.grown(*CLEARANCE), self.surroundings.frame.points
         if any(room.overlaps(other) for other in self.taken):
             return None
@@ -120,7 +120,7 @@ class Street:
         low = heights.abs() < 2 * OBSTACLE[0]
         box = replace(box, position=(*box.position[:2], float(plane[0])))
         pose = standing_pose(place, torch.tensor(math.radians(box.heading)), plane)
-        is_road = plane[1:].norm() < STEEPEST and _is_even(box, points[low], heights[low])
+        is_road = plane[1:].norm() < STEEPEST and _is_even(box, moved(tyres, pose), points[low], heights[low])
         return box if is_road and self._is_in_view(box, pose) else None
 
     def _is_in_view(self, box: Box, pose: Tensor) -> bool:
@@ -144,10 +144,16 @@ class Street:
         return True
 
 
-def _is_even(box: Box, points: Tensor, heights: Tensor) -> bool:
+def tyre_prints(vehicle: Vehicle) -> Tensor:
+    """Where its wheels touch the ground [4, 3], in the vehicle frame."""
+    if vehicle.wheels:
+        return torch.tensor([(*wheel.centre[:2], 0.0) for wheel in vehicle.wheels])
+    return UNIT_CORNERS[:4] * torch.tensor([vehicle.length, vehicle.width, 0]) * torch.tensor(WHEELS)
+
+
+def _is_even(box: Box, wheels: Tensor, points: Tensor, heights: Tensor) -> bool:
     """Whether the lidar saw level road under the box and near each of its wheels."""
     under = heights[box.covers(points)]
-    wheels = moved(UNIT_CORNERS[:4] * torch.tensor(box.size) * torch.tensor(WHEELS), box.pose)
     if len(points) < WHEEL_POINTS or (under.abs() > UNEVEN).sum() > MOST_UNEVEN * len(under):
         return False
     away, nearest = (points[:, :2] - wheels[:, None, :2]).norm(dim=-1).topk(WHEEL_POINTS, largest=False)

@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import torch
+from msgspec.structs import asdict
 from PIL import Image
 from torch import Tensor
 
@@ -28,6 +29,7 @@ from unposed3d.scene.description.entries import (
     CameraEntry,
     FrameEntry,
     LidarEntry,
+    Matrix,
     ObjectEntry,
     SceneEntry,
 )
@@ -36,6 +38,8 @@ from unposed3d.scene.world.boxes import Box
 from unposed3d.scene.world.frames import Frame, RealObject, Sweep, check_pose
 from unposed3d.scene.world.scene import Scene, lens_matrix, levelled, mounted
 from unposed3d.splatfiles import read_splats
+
+POSES = MOUNTED, MATRIX, AIMED = {"height", "pitch"}, {"world_to_camera"}, {"position", "look_at"}
 
 
 @dataclass(frozen=True)
@@ -94,24 +98,37 @@ def _files(frame: FrameEntry) -> Iterator[str]:
 def _camera(
     own: CameraEntry, shared: CameraEntry, size: tuple[int, int], to_world: Similarity
 ) -> tuple[Cameras, Distortion | None]:
-    """What a frame's own entry leaves out comes from the shared one."""
-    if (intrinsics := own.intrinsics or shared.intrinsics) is None:
+    """What a frame's own entry leaves out comes from the shared one, but for another way to give the pose."""
+    given, defaults = (
+        {key: value for key, value in asdict(each).items() if value is not None} for each in (own, shared)
+    )
+    ways = [way for way in POSES if way & given.keys()] or [way for way in POSES if way & defaults.keys()]
+    camera = CameraEntry(**defaults | given)
+    if camera.intrinsics is None:
         raise ValueError("a camera needs `intrinsics`")
-    posed = own if own.height is not None or own.world_to_camera or own.position else shared
-    if sum(way is not None for way in (posed.height, posed.world_to_camera, posed.position and posed.look_at)) != 1:
-        raise ValueError("a camera needs one of `height`, `world_to_camera`, or `position` with `look_at`")
-    camera = Cameras(torch.eye(4), lens_matrix(intrinsics), *size)
-    if posed.world_to_camera is not None:
-        camera = to_world.cameras(
-            replace(camera, world_to_camera=numbers(posed.world_to_camera, "world_to_camera", 4, 4))
-        )
-    elif posed.height is not None:
-        camera = replace(camera, world_to_camera=mounted(posed.height, posed.pitch))
+    unposed = Cameras(torch.eye(4), lens_matrix(camera.intrinsics), *size)
+    if ways == [MOUNTED] and camera.height is not None:
+        posed = replace(unposed, world_to_camera=mounted(camera.height, camera.pitch or 0.0))
+    elif ways == [MATRIX] and camera.world_to_camera is not None:
+        posed = to_world.cameras(replace(unposed, world_to_camera=_pose(camera.world_to_camera, "world_to_camera")))
+    elif ways == [AIMED] and camera.position and camera.look_at:
+        eye, target = to_world.points(torch.tensor([camera.position, camera.look_at]))
+        if (target - eye)[:2].norm() < 1e-4:
+            raise ValueError("a camera's `look_at` can't be at, over or under its `position`; give `world_to_camera`")
+        posed = replace(unposed, world_to_camera=look_at(eye, target))
     else:
-        camera = replace(
-            camera, world_to_camera=look_at(*to_world.points(torch.tensor([posed.position, posed.look_at])))
+        raise ValueError(
+            "a camera needs one of `height` and any `pitch`, `world_to_camera`, or `position` with `look_at`"
         )
-    return camera, own.distortion or shared.distortion
+    return posed, camera.distortion
+
+
+def _pose(matrix: Matrix, name: str) -> Tensor:
+    """From 4×4 numbers, or from the first three rows."""
+    values = np.ravel(np.array(matrix, float)).tolist()
+    pose = numbers(values + [0, 0, 0, 1] * (len(values) == 12), name, 4, 4)
+    check_pose(pose, name)
+    return pose
 
 
 def _read_frame(scene: SceneEntry, frame: FrameEntry, name: str, path: Path) -> Frame:
@@ -138,8 +155,7 @@ def _read_object(thing: ObjectEntry, folder: Path, photo: Photo) -> RealObject:
 def _read_sweep(path: Path, lidar: LidarEntry | None, camera: Cameras) -> Sweep:
     if lidar is None:
         raise ValueError("its sweep needs the scene's `lidar`, with `to_camera`")
-    to_camera = numbers(lidar.to_camera, "to_camera", 4, 4)
-    check_pose(to_camera, "the lidar's to_camera")
+    to_camera = _pose(lidar.to_camera, "the lidar's to_camera")
     with reading(f"the lidar sweep {path}"):
         data = path.read_bytes()
         if len(data) % (4 * lidar.columns):

@@ -26,7 +26,6 @@ BLANK = 0.12  # the spread of brightness, as a share of it, under which a plate 
 FRAME, MARGIN, LETTER_HEIGHT = 0.012, 0.022, 0.078  # metres
 PIXEL = 0.007  # metres, about as fine as the splats
 INK = 0.12  # of the plate's own brightness
-RETROREFLECTION = 0.75  # the power that brightens a plate, which the teacher dims as it does paint
 SURROUND = (0.12, 0.08, 0.12)  # metres along x, y and z beyond a plate, within which splats are looked at
 
 
@@ -39,9 +38,8 @@ class _Plate:
     beside: Tensor  # for each of those, the nearest splat that is no plate
 
 
-def registration(seed: int, number: int) -> str:
-    """The same for a car in every frame."""
-    chance = random.Random(f"{seed} {number}")
+def registration(seed: str) -> str:
+    chance = random.Random(seed)
     return "".join([*chance.choices(LETTERS, k=3), " ", *chance.choices(DIGITS, k=3)])
 
 
@@ -49,7 +47,7 @@ def with_registration(vehicle: Vehicle, colors: Tensor, text: str) -> Tensor:
     """`colors` [N, 3] of the vehicle's splats, with the text on each plate that is blank."""
     colors = colors.clone()
     for plate in _blank_plates(vehicle):
-        ground = colors[plate.splats].median(0).values ** RETROREFLECTION
+        ground = colors[plate.splats].median(0).values
         colors[plate.spill] = colors[plate.beside]
         colors[plate.splats] = ground * sample(_picture(text, plate.size), plate.pixels).T
     return colors

@@ -35,20 +35,27 @@ class Surroundings:
 
     @staticmethod
     def of(frame: Frame) -> Surroundings:
-        if frame.depth is not None:
+        if frame.depth is not None and frame.has_dense_depth:
             ahead = frame.camera_rays(frame.window)[..., 2]
             distance = torch.where((frame.depth > 0) & (ahead > 0), frame.depth / ahead, math.inf)
             measured = Surroundings(frame, distance, frame.eye[2] + distance * frame.rays(frame.window)[..., 2])
         else:
-            measured = _from_lidar(frame)
+            measured = _from_points(frame)
         measured._add_objects()
         return measured
+
+    @staticmethod
+    def empty(frame: Frame) -> Surroundings:
+        """In which nothing hides a car."""
+        size = frame.image.shape[1:]
+        return Surroundings(frame, torch.full(size, math.inf), torch.zeros(size))
 
     def _add_objects(self) -> None:
         """Masks give exact edges. Without one, a vehicle's outline still closes its glass, which lidar misses."""
         frame = self.frame
         for thing in frame.objects:
-            if thing.mask is None and (frame.depth is not None or (frame.sweep and not outlines.is_vehicle(thing.box))):
+            is_seen = frame.has_dense_depth or (len(frame.points) and not outlines.is_vehicle(thing.box))
+            if thing.mask is None and is_seen:
                 continue
             if thing.mask is not None and thing.mask.any():
                 window = Window.around(thing.mask.nonzero().flip(1) + 0.5)
@@ -57,7 +64,7 @@ class Surroundings:
             covered = outlines.outline(frame, thing, window)
             near, far = thing.box.crossing(frame.eye, frame.rays(window))
             distance = self.distance[window.slices]
-            is_measured = thing.mask is None or frame.depth is not None
+            is_measured = thing.mask is None or frame.has_dense_depth
             covered = covered & (distance > (torch.maximum(near, far) if is_measured else near))
             distance.copy_(torch.where(covered, near, distance))
             self.height[window.slices].masked_fill_(covered, math.inf)
@@ -73,14 +80,14 @@ class Surroundings:
         return 1 - ramp(blur(hidden, self.raggedness), *EDGE)
 
 
-def _from_lidar(frame: Frame) -> Surroundings:
+def _from_points(frame: Frame) -> Surroundings:
     points, size = frame.points, frame.image.shape[1:]
     for thing in frame.objects:
         if thing.mask is not None:
             points = points[~outlines.holds(thing, points)]
     indices, pixels = frame.in_picture(points)
     if not len(indices):
-        return Surroundings(frame, torch.full(size, math.inf), torch.zeros(size))
+        return Surroundings.empty(frame)
     points, spacing = points[indices], _spacing(pixels, frame.window)
     distances = (points - frame.eye).norm(dim=-1)
     owners = np.full(size, len(points), np.int32)

@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,6 +21,7 @@ from unposed3d.scene.world.windows import Window
 MAX_MEGAPIXELS = 64
 MAX_COORDINATE = 20_000  # metres; float32 is good to 2 mm there
 DEPTH_SAMPLES = 40_000
+DENSE = 0.7  # the share of a depth map's known pixels whose neighbours are known too
 NEAREST = 0.05  # metres ahead of a camera that looks only ahead
 
 
@@ -29,6 +31,12 @@ class Sweep:
 
     rows: Tensor = field(repr=False)  # [N, 4 or more]: x, y, z about the sensor, intensity, and anything else
     to_world: Tensor  # [4, 4]
+
+    def __post_init__(self) -> None:
+        _convert(self, torch.float32, "rows", "to_world")
+        if self.rows.ndim != 2 or self.rows.shape[1] < 4 or self.to_world.shape != (4, 4):
+            raise InputError("a sweep needs rows of x, y, z and intensity, and a 4×4 to_world")
+        check_pose(self.to_world, "a sweep's to_world")
 
     @property
     def origin(self) -> Tensor:
@@ -45,6 +53,9 @@ class RealObject:
     mask: Tensor | None = field(default=None, repr=False)  # [H, W], bool
     box_2d: tuple[float, float, float, float] | None = None
 
+    def __post_init__(self) -> None:
+        _convert(self, torch.bool, "mask")
+
 
 @dataclass(frozen=True, eq=False)
 class Frame:
@@ -60,6 +71,8 @@ class Frame:
     splats: Splats | None = field(default=None, repr=False)  # what the picture was drawn from, if it was
 
     def __post_init__(self) -> None:
+        _convert(self, None, "image")
+        _convert(self, torch.float32, "depth")
         check_camera(self.camera, self.name)
         size = (self.camera.height, self.camera.width)
         if self.image.shape != (3, *size) or self.image.dtype != torch.uint8:
@@ -123,6 +136,15 @@ class Frame:
         return self.image[:, y, x].T / 255
 
     @cached_property
+    def has_dense_depth(self) -> bool:
+        """A map of scattered pixels, such as projected lidar, is treated as points."""
+        if self.depth is None:
+            return False
+        known = self.depth > 0
+        inner = known[1:, 1:] & known[:-1, 1:] & known[1:, :-1] & known[:-1, :-1]
+        return bool(inner.sum() > DENSE * known.sum())
+
+    @cached_property
     def points(self) -> Tensor:
         """What the lidar or else the depth map measured [N, 3], in the world."""
         if self.sweep:
@@ -130,10 +152,18 @@ class Frame:
             return moved(points[points.isfinite().all(-1) & points.any(-1)], self.sweep.to_world)
         if self.depth is None:
             return torch.empty(0, 3)
-        stride = math.ceil(math.sqrt(self.window.area / DEPTH_SAMPLES))
+        stride = max(math.ceil(math.sqrt((self.depth > 0).sum() / DEPTH_SAMPLES)), 1)
         rays, depth = self.camera_rays(self.window)[::stride, ::stride], self.depth[::stride, ::stride]
         known = (depth > 0) & depth.isfinite() & (rays[..., 2] > 0)
         return self.eye + (rays * (depth / rays[..., 2])[..., None])[known] @ self.camera.rotation
+
+
+def _convert(record: object, dtype: torch.dtype | None, *names: str) -> None:
+    """Lets fields of a frozen dataclass be given as NumPy arrays, or in another type."""
+    for name in names:
+        if (values := getattr(record, name)) is not None:
+            values = values if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
+            object.__setattr__(record, name, values.to(dtype))
 
 
 @lru_cache(maxsize=2)
@@ -145,6 +175,8 @@ def check_pose(pose: Tensor, subject: str) -> None:
     rotation = pose[:3, :3]
     if not ((rotation @ rotation.T - torch.eye(3)).abs().max() < 0.01 and rotation.det() > 0):
         raise InputError(f"{subject} must be a rotation and a translation, without scale or mirroring")
+    if (pose[3] - torch.tensor([0, 0, 0, 1])).abs().max() > 1e-3:
+        raise InputError(f"{subject} must end with the row 0, 0, 0, 1; is it transposed?")
     if not pose[:3, 3].abs().max() < MAX_COORDINATE:
         raise InputError(f"{subject} is over {MAX_COORDINATE // 1000} km from the origin; subtract a local origin")
 
@@ -154,4 +186,6 @@ def check_camera(camera: Cameras, name: str) -> None:
         raise InputError(f"{name}: a frame has up to {MAX_MEGAPIXELS} megapixels, not {camera.width}×{camera.height}")
     if not (camera.intrinsics.isfinite().all() and (camera.focal >= 1).all()):
         raise InputError(f"{name}: the focal lengths must be positive, in pixels")
+    if (camera.intrinsics[2] - torch.tensor([0, 0, 1])).abs().max() > 1e-3:
+        raise InputError(f"{name}: the intrinsics must end with the row 0, 0, 1; are they transposed?")
     check_pose(camera.world_to_camera, f"{name}: the camera's pose")
