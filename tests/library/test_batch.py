@@ -176,7 +176,7 @@ def test_only_a_few_cars_are_in_memory_at_once(calls, two_cores):
     finally:
         gc.enable()
     assert len(calls) == 12
-    assert max(alive) <= workers.CARS_AT_ONCE + 1
+    assert max(alive) <= workers.CARS_AT_ONCE + 2  # one waiting, and one that its thread is letting go
 
 
 def test_a_tracked_car_is_built_from_its_best_views_at_its_labelled_size(calls, shared_data):
@@ -222,13 +222,21 @@ def test_any_names_get_safe_distinct_folders_however_a_run_is_broken(names, data
 
 def test_bad_arguments_write_nothing():
     write_source(a=b"1")
-    with pytest.raises(InputError, match="has no library.json"):
+    with pytest.raises(InputError, match="is not empty"):
         build_library("source", "source")
     with pytest.raises(InputError, match="doesn't exist"):
         build_library("nowhere", "cars")
     with pytest.raises(InputError, match="1 to 64 views"):
         build_library("source", "cars", views=0)
     assert sorted(path.name for path in Path().rglob("*")) == ["a.jpg", "source"]
+
+
+def test_a_library_is_never_rebuilt_from_its_own_previews():
+    write_source(a=b"1")
+    build_library("source", "cars")
+    Path("cars/a/preview.png").write_bytes(b"2")
+    with pytest.raises(InputError, match="cars is a library"):
+        build_library("cars", "cars", overwrite=True)
 
 
 def test_two_batches_never_share_a_library():

@@ -82,13 +82,14 @@ def _showing_progress() -> Iterator[Callable[["Report"], None]]:
 
     console = Console(stderr=True)
     columns = (BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), "{task.description}")
-    with Progress(*columns, console=console, transient=True, speed_estimate_period=600) as bar:
+    in_log = not console.is_interactive
+    with Progress(*columns, console=console, transient=True, speed_estimate_period=600, disable=in_log) as bar:
 
         def show(report: "Report") -> None:
             if not bar.task_ids:
                 bar.add_task("", total=report.total, completed=report.done)
             bar.update(bar.task_ids[0], completed=report.done, description=_counts(report))
-            if not console.is_interactive:
+            if in_log:
                 _tell(f"{report.done}/{report.total}: {_counts(report)}")
 
         try:

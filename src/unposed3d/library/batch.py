@@ -77,6 +77,8 @@ def build_library(
     """
     if not 1 <= views <= MAX_PHOTOS:
         raise InputError(f"a car is built from 1 to {MAX_PHOTOS} views, not {views}")
+    if Path(source, INDEX_FILE).is_file():  # its previews would be taken for photos
+        raise InputError(f"{source} is a library; give the photos or the log to build from")
     library = Library(out)
     check_resumable(library.root, INDEX_FILE)
     cars = [_with_best_views(car, views) for car in read_cars(source)]
