@@ -64,6 +64,11 @@ def test_a_photo_becomes_a_car_that_is_drawn_and_downloaded(page):
         upload(page, f"{MARKUP}.jpg", b"not a photo")
         page.get_by_role("alert").get_by_text(f"can't read {MARKUP}.jpg").wait_for()
 
+        blank = io.BytesIO()
+        Image.new("RGB", (64, 64)).save(blank, "JPEG")
+        upload(page, "night.jpg", blank.getvalue())
+        page.get_by_role("alert").get_by_text("crop the photo").wait_for()  # the page has no way to give a box
+
         hold_splats(page)
         upload(page, "demo.jpg", DEMO_PICTURE.read_bytes())
         page.get_by_role("heading", name="demo").wait_for()
@@ -94,8 +99,12 @@ def test_a_library_is_reviewed_from_its_least_confident_car(page, tmp_path):
         page.get_by_role("heading", name="middling").wait_for()
         assert read_index(tmp_path)["b"].status == Status.REJECTED
 
+        # The second half of a double click, and a key that is held down, decide nothing.
+        page.get_by_role("button", name="Reject").dispatch_event("click", {"detail": 2})
+        page.dispatch_event("body", "keydown", {"key": "x", "code": "KeyX", "repeat": True})
         press("Flip")
-        page.get_by_text("unreviewed, flipped").wait_for()
+        page.get_by_text("flipped").or_(page.get_by_role("alert")).wait_for()
+        assert read_index(tmp_path)["c"].status == Status.UNREVIEWED
         assert Vehicle.load(tmp_path / "c").cameras[0].camera.position[0] < 0
         page.keyboard.press("y")
         page.get_by_role("alert").get_by_text("vehicle.ply").wait_for()

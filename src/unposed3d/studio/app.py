@@ -87,5 +87,5 @@ def _build(desk: Desk, settings: Settings, paths: list[Path], scratch: Temporary
 
     report(0)
     with scratch:
-        built = build(Car("", tuple(map(Frame, paths))), settings, report)
+        built = build(Car("", tuple(map(Frame, paths))), settings, report, blur_photos=False)  # they aren't stored
     desk.show(paths[0].stem, built)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from base64 import b64encode
 from collections.abc import Sequence
 from html import escape
@@ -12,13 +13,18 @@ from unposed3d.asset.collection import Entry
 
 DROP_ZONE = (
     '<div class="studio"><label><input id="photos" type="file" multiple accept="image/*,video/*,.heic,.heif">'
-    "<b>Drop photos of a car here</b><small>or click to choose. A walk-around video works too.</small></label></div>"
+    "<b>Drop photos of a car here</b><small>or a walk-around video, or click to choose</small></label></div>"
 )
+
+
+def _advice(message: str) -> str:
+    """A message as HTML, without advice that only the command line can take."""
+    return escape(re.sub("give (its|a) box", "crop the photo", message))
 
 
 def notice(text: str, kind: Literal["progress", "error"]) -> str:
     role = "alert" if kind == "error" else "status"
-    return f'<div class="studio"><p class="{kind}" role="{role}">{escape(text)}</p></div>'
+    return f'<div class="studio"><p class="{kind}" role="{role}">{_advice(text)}</p></div>'
 
 
 def aside(text: str) -> str:
@@ -33,14 +39,16 @@ def car(name: str, vehicle: Vehicle) -> str:
         "Confidence": "unknown" if vehicle.confidence is None else f"{vehicle.confidence:.0%}",
     }
     rows = "".join(f"<dt>{label}</dt><dd>{value}</dd>" for label, value in facts.items())
-    warnings = "".join(f'<p class="warning">{escape(warning)}</p>' for warning in vehicle.warnings)
-    return f'<div class="studio"><h2>{escape(name)}</h2><dl>{rows}</dl>{warnings}</div>'
+    warnings = "".join(f'<p class="warning">{_advice(warning)}</p>' for warning in vehicle.warnings)
+    hint = "<small>Drag to turn, scroll to zoom. Squares are 1 m.</small>"
+    return f'<div class="studio"><h2>{escape(name)}</h2><dl>{rows}</dl>{warnings}{hint}</div>'
 
 
 def verdict(entry: Entry, reviewed: int, total: int) -> str:
     status = f"{entry.status}{', flipped' * entry.flipped}"
+    progress = f"{reviewed} of {total}" if reviewed < total else f'<span class="accepted">all {total}, and saved</span>'
     return (
-        f'<div class="studio"><dl><dt>Reviewed</dt><dd>{reviewed} of {total}</dd>'
+        f'<div class="studio"><dl><dt>Reviewed</dt><dd>{progress}</dd>'
         f'<dt>This car</dt><dd class="{entry.status}">{status}</dd></dl></div>'
     )
 

@@ -24,7 +24,7 @@ class Review:
         self._cars = sorted(library.entries().values(), key=lambda entry: entry.confidence or 0.0)
         self._place = 0
         self._opened: Built | None = None
-        labels = [f"{number}. {entry.name}" for number, entry in enumerate(self._cars, 1)]
+        labels = [f"{number} of {len(self._cars)}: {entry.name}" for number, entry in enumerate(self._cars, 1)]
         gui = desk.gui
         with gui.add_folder("Library", order=REVIEW_ORDER):
             self._menu = gui.add_dropdown("Car", labels)
@@ -49,7 +49,7 @@ class Review:
         self, label: str, key: Any, color: tuple[int, int, int], icon: viser.IconName, decide: Callable[[int], None]
     ) -> viser.GuiButtonHandle:
         def trigger(_: object) -> None:
-            if not button.disabled:  # the car is chosen now, so that a double click can't judge the next one
+            if not button.disabled:  # the car is chosen now, since the worker may be about to show another
                 self._desk.do(partial(decide, self._place))
 
         button = self._desk.gui.add_button(f"{label} ({key})", color=color, icon=icon)

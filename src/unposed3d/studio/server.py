@@ -63,6 +63,10 @@ class GuardedServer(viser.ViserServer):
         self._websock_server.unregister_handler(FileTransferStartUpload)  # viser's own uploads have no limit
         self.gui.configure_theme(show_logo=False, show_share_button=False, brand_color=(37, 99, 235))
 
+    def stop(self) -> None:
+        with redirect_stdout(io.StringIO()):  # viser's farewell
+            super().stop()
+
     def request_share_url(self, verbose: bool = True) -> None:
         """viser would open a public tunnel for any page that asked."""
 

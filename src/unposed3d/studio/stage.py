@@ -16,7 +16,7 @@ from unposed3d.asset.contact import shadow_splats
 from unposed3d.geometry import Splats
 
 ACCENT, GUIDE, INK = (37, 99, 235), (120, 170, 250), (71, 85, 105)
-EYE, TARGET, FIELD_OF_VIEW = (4.6, -7.6, 3.0), (0.4, 0.0, 0.5), math.radians(36)
+EYE, TARGET, FIELD_OF_VIEW = (5.4, -9.0, 3.4), (0.6, 0.0, 0.5), math.radians(36)
 # viser drops splats under about half a pixel, so they are widened to that, in steps, as the viewer moves away.
 LEAST_PIXELS, ZOOM_STEP = 0.5, 1.5
 USUAL_PIXEL = 0.008  # metres
