@@ -141,6 +141,7 @@ def test_a_flat_folder_is_all_for_training_and_a_frame_without_road_gets_no_car(
         ("training/calib/000002.txt", "P2: 1 2 three", "calib.000002.txt"),
         ("training/label_2/000000.txt", "Car 0 0", "label_2.000000.txt"),
         ("training/velodyne/000001.bin", None, "000001.bin is missing"),
+        ("training/velodyne/000002.bin", "cut off", "000002.bin is cut off"),
         ("ImageSets/val.txt", "000001", "in both"),
         ("ImageSets/train.txt", "000009", "000009"),
     ],

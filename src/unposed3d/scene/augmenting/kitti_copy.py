@@ -10,7 +10,7 @@ from pathlib import Path
 from PIL import Image
 
 from unposed3d.datasets.kitti_calibration import format_calibration, read_calibration
-from unposed3d.datasets.kitti_frames import KittiFrame, kitti_folders, object_frames, read_lidar
+from unposed3d.datasets.kitti_frames import LIDAR_POINT, KittiFrame, kitti_folders, object_frames
 from unposed3d.datasets.kitti_labels import DONT_CARE, Label, format_label, read_labels
 from unposed3d.datasets.parsing import read_lines
 from unposed3d.photos.images import open_image
@@ -32,7 +32,7 @@ class Source:
 
     @staticmethod
     def open(root: Path, splits: Path | None = None) -> Source:
-        """With every calibration and label checked, so that a run of hours doesn't stop at one."""
+        """With every calibration, label and sweep checked, so that a run of hours doesn't stop at one."""
         folder = next((folder for folder in kitti_folders(root) if object_frames(folder)), None)
         if folder is None:
             raise InputError(f"{root} is not KITTI's object data set: found no images in image_2 or training/image_2")
@@ -55,6 +55,8 @@ class Source:
             read_calibration(frame.calibration)
             if not frame.lidar.is_file():
                 raise InputError(f"the lidar sweep {frame.lidar} is missing")
+            if frame.lidar.stat().st_size % LIDAR_POINT.itemsize:
+                raise InputError(f"the lidar sweep {frame.lidar} is cut off, or its points aren't four float32 each")
         for frame in labelled:
             read_labels(frame.labels)
         return Source(labelled, testing, names, splits is not None)
@@ -100,7 +102,6 @@ def _copy(source: Path, target: Path) -> None:
 
 def copy_sensors(frame: KittiFrame, target: KittiFrame) -> None:
     """The picture and the sweep, unchanged."""
-    read_lidar(frame.lidar)
     _copy(frame.lidar, target.lidar)
     if frame.image.suffix.lower() == ".png":
         _copy(frame.image, target.image)
