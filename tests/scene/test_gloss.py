@@ -67,3 +67,10 @@ def test_noise_fades_in_the_dark():
     dark, light = (look.recorded(level * alpha.expand(3, -1, -1), alpha, torch.Generator()) for level in (0.02, 0.9))
     assert light.std() == pytest.approx(0.02, rel=0.05)
     assert dark.std() < 0.005
+
+
+def test_dark_foliage_does_not_tint_the_cameras_black():
+    image = Street().frame().image
+    image[:, :30] = torch.tensor([10, 28, 12], dtype=torch.uint8).view(3, 1, 1)
+    black = Look.of([image]).recorded(torch.zeros(3, 4, 4), torch.ones(4, 4), torch.Generator())
+    assert (255 * black).mean((1, 2)).tolist() == pytest.approx([10, 10, 10], abs=0.5)

@@ -59,8 +59,8 @@ def compose(
 
     if windows := [layer.window for layer in layers.values()] + [shadow.window for shadow in shadows]:
         changed = Window.around(torch.tensor(windows).view(-1, 2).float())
-        before, black = frame.image[changed.slices] / 255, torch.tensor(look.black).view(3, 1, 1)
-        image = shaded(before, shadows, changed, daylight).maximum(before.minimum(black))
+        before = frame.image[changed.slices] / 255
+        image = shaded(before, shadows, changed, daylight).maximum(before.clamp_max(look.black))
         cover, paint = torch.zeros_like(image[0]), torch.zeros_like(image)
         for number, layer in layers.items():
             through, here = _unhidden(layer, drawn, attrgetter("opacity")), layer.window.inside(changed)

@@ -87,7 +87,7 @@ def glossy_splats(car: PosedCar, gloss: Gloss, eye: Tensor, light: Daylight) -> 
     gains = torch.addr(shade, direct, light.strength * (UNSUNNED + FULL_SUN - shade))
     colors = gains.mul_(matte[:, None]).mul_(colors).clamp_min_(0)
 
-    glossy = ((surfaces > 0.05) & (facing > -0.1)).nonzero()[:, 0]
+    glossy = (surfaces > 0.05).nonzero()[:, 0]
     own, sight, lengths, facing, normals, surfaces = (
         values.index_select(0, glossy) for values in (colors, sight, lengths, facing, normals, surfaces)
     )

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from unposed3d.asset import Vehicle
 from unposed3d.body.parts import Part
+from unposed3d.body.splatting import normals_of
 
 TOKENS = 160
 FEATURES = 9 + len(Part)
@@ -24,8 +25,7 @@ def surface_normals(vehicle: Vehicle) -> Tensor:
     if vehicle.body is None:
         half = torch.tensor([vehicle.length, vehicle.width, vehicle.height]) / 2
         return F.normalize((vehicle.splats.means / half - torch.tensor([0, 0, 1])) ** 3 / half, dim=-1)
-    w, x, y, z = F.normalize(vehicle.splats.wxyz, dim=-1).unbind(-1)
-    return torch.stack([2 * (x * z + w * y), 2 * (y * z - w * x), 1 - 2 * (x * x + y * y)], -1)
+    return normals_of(vehicle.splats)
 
 
 def _farthest_points(points: Tensor, count: int) -> Tensor:

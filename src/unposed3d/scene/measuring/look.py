@@ -31,7 +31,7 @@ class Look:
     blur: tuple[float, float] = (USUAL_BLUR, USUAL_BLUR)  # σ of an edge, in pixels
     noise: tuple[float, float] = (0.0, 0.0)  # σ, of values from 0 to 1
     grain: tuple[float, float] = (0.0, 0.0)  # σ of the blur that joins neighbours' noise, in pixels
-    black: tuple[float, ...] = (0.0, 0.0, 0.0)  # RGB of the darkest things, which glare lifts
+    black: float = 0.0  # the grey of the darkest things, which glare lifts
     level: float = 0.5  # the brightness at which the noise was measured
 
     @staticmethod
@@ -61,7 +61,7 @@ class Look:
 
     def recorded(self, color: Tensor, alpha: Tensor, generator: torch.Generator) -> Tensor:
         """Premultiplied RGB [3, h, w] with the camera's black and its noise, which fades in the dark."""
-        color = torch.hypot(color.clamp_min(0), torch.tensor(self.black).view(3, 1, 1) * alpha)
+        color = torch.hypot(color.clamp_min(0), self.black * alpha)
         share = (luma(color) * alpha / self.level).sqrt().minimum(alpha)
         return color + share * self._noise_like(alpha, generator)
 
@@ -88,11 +88,11 @@ def _tiles(image: Tensor) -> Tensor:
     return _mixed(TO_YCC, (tiles / 255).contiguous())
 
 
-def _black(tiles: Tensor) -> tuple[float, ...]:
-    """Zeros if nothing in the picture is dark enough to tell."""
+def _black(tiles: Tensor) -> float:
+    """Without the darkest pixels' hue, which is that of foliage or the like. 0 if nothing is dark enough to tell."""
     colors = tiles[..., ::4, ::4].movedim(1, -1).reshape(-1, 3)
     darkest = colors[colors[:, 0].topk(int(DARKEST * len(colors)), largest=False).indices].mean(0)
-    return tuple((TO_RGB @ darkest).clamp_min(0).tolist()) if darkest[0] < PALEST_BLACK else (0.0, 0.0, 0.0)
+    return max(float((TO_RGB @ darkest).min()), 0.0) if darkest[0] < PALEST_BLACK else 0.0
 
 
 def _edge_blur(tiles: Tensor, faintest: float) -> float | None:
