@@ -71,6 +71,15 @@ def test_the_body_has_no_holes(azimuth, elevation):
     assert render(splats, camera).alpha[y, x].min() > 0.9
 
 
+def test_a_mirror_that_stands_off_the_door_is_joined_to_it():
+    shape = Shape(template().vector.clone())
+    shape.mirror[0, 1] += 0.12
+    means = to_splats(Surface.of(shape), blotches()).means
+    near = means[(means - shape.mirror[0]).norm(dim=1) < 0.3, 1].sort().values
+    assert near[0] < shape.mirror[0, 1] - 0.24
+    assert near.diff().max() < 0.03
+
+
 def test_principal_modes_reproduce_the_shapes_covariance():
     torch.manual_seed(0)
     shapes = Shape(template().vector + torch.randn(40, 5) @ bending_modes(template(), 0.1)[:5])

@@ -129,6 +129,8 @@ def test_settings_are_read_as_windows_saves_them(tmp_path):
         ("seed = 'a'", "seed"),
         ("seed", "c.toml"),
         ("max_views = 0", "max_views"),
+        ("view_decay = nan", "view_decay"),
+        ("posed_share = 1", "posed_share"),
     ],
 )
 def test_bad_settings_are_named(tmp_path, text, cause):

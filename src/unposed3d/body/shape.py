@@ -70,6 +70,10 @@ class Shape:
             x += distance
         return moved
 
+    def with_smaller_wheels(self, metres: float) -> Shape:
+        """With each radius less by `metres`."""
+        return Shape.from_pieces(self.shell, self.wheels - torch.tensor([0, 0, metres, 0]), self.mirror)
+
     def with_wheels_covered(self) -> Shape:
         """With any wheel that would break through the wing above it made smaller."""
         covered = Shape(self.vector.clone())

@@ -13,7 +13,7 @@ from torch import Tensor
 from unposed3d.body import grid
 from unposed3d.body.parts import Part
 from unposed3d.body.shape import SHOULDER, Shape
-from unposed3d.body.surface import ARCH_GAP, WHEELS, Surface, wheel_chart, wheel_reach
+from unposed3d.body.surface import ARCH_GAP, WHEELS, Surface, onto_stalk, wheel_chart, wheel_reach
 from unposed3d.geometry import Splats, colors_to_sh
 
 SPREAD = 0.62  # a splat's standard deviation, in steps to its neighbours
@@ -25,6 +25,7 @@ SHADE = 0.03  # the colour of the underside and the wheel wells
 TREAD_STEPS = (96, 10)  # around and across a tyre
 LINER_STEPS = (48, 8)  # around and across a wheel well
 DISC_STEPS = 20
+STALK_STEPS = (10, 12)  # along and around
 MIRROR_WXYZ = torch.tensor([1.0, -1.0, 1.0, -1.0])
 
 
@@ -105,6 +106,13 @@ def _wells(surface: Surface) -> list[Splats]:
     return clouds
 
 
+def _stalk(shape: Shape) -> Splats:
+    points = onto_stalk(shape, shape.mirror_grid(*STALK_STEPS))
+    centre, half_extents = shape.mirror
+    shown = ((points - centre).abs() > half_extents).any(-1)
+    return flat_splats(*(part[shown] for part in (points, *torch.gradient(points, dim=(1, 0)))))
+
+
 def mirrored(splats: Splats) -> Splats:
     """The mirror image about y = 0 of splats whose colour doesn't depend on the direction."""
     return replace(splats, means=splats.means * grid.MIRROR, wxyz=splats.wxyz * MIRROR_WXYZ)
@@ -116,7 +124,7 @@ def texel_values(surface: Surface, atlas: Tensor) -> Tensor:
 
 
 def to_splats(surface: Surface, texture: Tensor) -> Splats:
-    """A splat for each texel of `texture` [2, 3, H, W], then the tyres and wells, which no photo paints."""
+    """A splat for each texel of `texture` [2, 3, H, W], then what no photo paints: tyres, wells and stalks."""
     maps = (surface.points - INSET * surface.normals, surface.across, surface.down)
     left = flat_splats(*(values.flatten(0, 1).index_select(0, surface.texels) for values in maps))
     painted = Splats.concatenate([left, mirrored(left)])
@@ -125,8 +133,8 @@ def to_splats(surface: Surface, texture: Tensor) -> Splats:
     reach = wheel_reach().repeat(2, 1)
     sidewall = texture[WHEELS][..., (reach > 0.82) & (reach < 0.95)].movedim(1, 0).flatten(1)
     tyres = Splats.concatenate(_tyres(surface.shape, sidewall.median(1).values))
-    wells = Splats.concatenate(_wells(surface))
-    return Splats.concatenate([painted, tyres, mirrored(tyres), wells, mirrored(wells)])
+    dark = Splats.concatenate([*_wells(surface), _stalk(surface.shape)])
+    return Splats.concatenate([painted, tyres, mirrored(tyres), dark, mirrored(dark)])
 
 
 def splat_parts(surface: Surface, parts: Tensor, count: int) -> Tensor:

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from unposed3d.body import grid
@@ -26,6 +27,7 @@ ATLAS_HEIGHT, ATLAS_WIDTH = 144, 512
 WHEEL_TEXELS = 64
 SHELL_WIDTH = ATLAS_WIDTH - WHEEL_TEXELS
 ARCH_GAP = 0.02  # metres between a tyre and the opening cut for it
+STALK_DEPTH, STALK_GIRTH = 0.05, 0.4  # metres into the door, and a share of the mirror's own
 
 # Indices of the charts in [..., ATLAS_HEIGHT, ATLAS_WIDTH].
 SHELL = (..., slice(None), slice(SHELL_WIDTH))
@@ -52,6 +54,19 @@ def in_wheel_arch(shape: Shape, points: Tensor) -> Tensor:
     _, _, radius, width = shape.wheels.T
     near_axle = torch.hypot(offset[..., 0], offset[..., 2]) < radius + ARCH_GAP
     return (near_axle & (offset[..., 1] > -width - ARCH_GAP)).any(-1)
+
+
+def onto_stalk(shape: Shape, points: Tensor) -> Tensor:
+    """`points` [..., 3] of the left wing mirror, moved onto a slim arm that joins its middle to the door."""
+    centre, half_extents = shape.mirror
+    shell = grid.resample(shape.shell, ATLAS_HEIGHT // 2, SHELL_WIDTH // 2)
+    root = centre - half_extents * torch.tensor([0, 1, 0.5])
+    anchor = (shell - STALK_DEPTH * grid.normals(shell)).flatten(0, 1)[(shell - root).norm(dim=-1).argmin()]
+    along = (centre - anchor) / 2
+    forwards = F.normalize(torch.linalg.cross(along, torch.tensor([0, 0, 1.0])), dim=0)
+    upwards = F.normalize(torch.linalg.cross(forwards, along), dim=0)
+    axes = torch.stack([STALK_GIRTH * half_extents[0] * forwards, along, STALK_GIRTH * half_extents[2] * upwards])
+    return anchor + along + (points - centre) / half_extents @ axes
 
 
 @dataclass(frozen=True)

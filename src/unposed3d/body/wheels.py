@@ -7,14 +7,21 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from unposed3d.body.surface import WHEEL_TEXELS, WHEELS, wheel_chart, wheel_reach
+from unposed3d.body.surface import WHEEL_TEXELS, WHEELS, wheel_reach
 from unposed3d.geometry.images import pixel_centres, ramp
 
+STOCK_RIM = 0.69  # in wheel radii
 STOCK = 4  # as a source: none of the car's own wheels
 LEGIBLE = 0.17  # the mean quality below which a wheel's design can't be made out
-OFF_CENTRE = 0.09  # wheel radii by which a rim may be off before it counts for little
 RIM_PRIOR = 100  # texels' worth of belief in the stock wheel's brightness
 GOOD_ENOUGH = 0.72  # of the best wheel's quality
+
+
+def in_tyre(picture: Tensor, rim: float, tone: float) -> Tensor:
+    """A wheel's picture [3, texels, texels] with plain rubber of about `tone` outside the radius `rim`."""
+    reach = wheel_reach()
+    rubber = tone * (0.75 + 0.4 * torch.sin(torch.pi * ramp(reach, rim + 0.02, 1)))
+    return torch.lerp(picture, rubber, ramp(reach, rim - 0.01, rim + 0.03))
 
 
 @cache
@@ -25,21 +32,12 @@ def stock_wheel() -> Tensor:
     off_spoke = (((torch.atan2(z, x) % sector - sector / 2).abs() - 0.2).abs() * reach).abs()
     metal = torch.stack([1 - ramp(off_spoke, 0.025, 0.065), 1 - ramp(reach, 0.17, 0.22), ramp(reach, 0.61, 0.65)])
     rim = 0.09 + metal.amax(0) * (0.45 + 0.15 * ramp(reach, 0.05, 0.3) - 0.05 * z / WHEEL_TEXELS * 4)
-    tyre = 0.08 + 0.04 * torch.sin(torch.pi * ramp(reach, 0.72, 1))
-    return torch.lerp(rim, tyre, ramp(reach, 0.68, 0.72)).expand(3, -1, -1)
+    return in_tyre(rim.expand(3, -1, -1), STOCK_RIM, 0.105)
 
 
 def _faces(atlas: Tensor) -> Tensor:
     """A view [2 sides, 2 axles, C, texels, texels] of an atlas [2, C, H, W]."""
     return atlas[WHEELS].unflatten(-2, (2, -1)).transpose(1, 2)
-
-
-def roundness(colors: Tensor) -> Tensor:
-    """How well each wheel's rim [4] is centred on its hub. A steered wheel's lies off to one side."""
-    faces = _faces(colors).mean(2).flatten(0, 1)[:, wheel_reach() < 0.95]
-    metal = (faces - faces.quantile(0.3, dim=1, keepdim=True)).clamp_min(0) + 0.01
-    lengthwise = wheel_chart()[wheel_reach() < 0.95, 0]  # shade makes every rim lopsided from top to bottom
-    return 0.02 + (-((metal @ lengthwise / metal.sum(1) / OFF_CENTRE) ** 2)).exp()
 
 
 def rim_light(colors: Tensor, quality: Tensor, unseen: float) -> float:
@@ -50,12 +48,11 @@ def rim_light(colors: Tensor, quality: Tensor, unseen: float) -> float:
     return float(((total + RIM_PRIOR * unseen) / (weight.sum() + RIM_PRIOR)).clamp(0.35, 1.3))
 
 
-def wheel_sources(quality: Tensor, merit: Tensor | float) -> Tensor:
+def wheel_sources(quality: Tensor) -> Tensor:
     """The wheel that each wheel should copy [4], given how well the atlas [2, 1, H, W] was seen."""
     seen = _faces(quality)[..., wheel_reach() < 0.75].mean((2, 3)).flatten()
     if seen.max() < LEGIBLE:
         return torch.full((4,), STOCK)
-    seen = seen * merit * (seen >= LEGIBLE / 2)
     return torch.where(seen >= GOOD_ENOUGH * seen.max(), torch.arange(4), seen.argmax())
 
 
@@ -67,12 +64,7 @@ def copy_wheels(atlas: Tensor, sources: Tensor, stock: Tensor) -> Tensor:
     return copied
 
 
-def share_wheels(
-    colors: Tensor, quality: Tensor, merit: Tensor | float = 1.0, light: float = 1.0
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Evidence [2, 3 or 1, H, W] in which every wheel is legible, and each wheel's source.
-
-    `merit` [4] weighs the wheels, and `light` dims the stock one.
-    """
-    sources = wheel_sources(quality, merit)
-    return copy_wheels(colors, sources, light * stock_wheel()), copy_wheels(quality, sources, torch.ones(())), sources
+def share_wheels(colors: Tensor, quality: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Evidence [2, 3 or 1, H, W] in which every wheel is legible, and each wheel's source."""
+    sources = wheel_sources(quality)
+    return copy_wheels(colors, sources, stock_wheel()), copy_wheels(quality, sources, torch.ones(())), sources

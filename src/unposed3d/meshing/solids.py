@@ -19,7 +19,7 @@ from torch import Tensor
 
 from unposed3d.body import Shape, grid
 from unposed3d.body.shape import SHOULDER
-from unposed3d.body.surface import ARCH_GAP
+from unposed3d.body.surface import ARCH_GAP, onto_stalk
 from unposed3d.geometry.images import pixel_centres
 from unposed3d.meshing.triangles import Triangles, grid_faces
 
@@ -31,7 +31,6 @@ WHEEL_CORNERS = ((900, 4), (900, 116))
 WELL_PIXELS = 16
 CHART_RADII = (0, 0.8, 0.85, 0.89, 0.95, 0.975, 1)  # where each ring of a wheel's profile lies in its round chart
 NEAREST_TO_MIDDLE = 1e-3  # metres; keeps the two halves from crossing
-STALK_DEPTH, STALK_GIRTH = 0.05, 0.4  # metres into the door, and a share of the mirror's own
 
 
 @dataclass(frozen=True)
@@ -119,17 +118,7 @@ def _well(wheel: Tensor, segments: int) -> Triangles:
 
 
 def _stalk(shape: Shape) -> Triangles:
-    """A dark arm from the middle of the left mirror into the door, which the mirror itself may not touch."""
-    centre, half_extents = shape.mirror
-    shell = grid.resample(shape.shell, *(steps // 4 for steps in SHELL_STEPS))
-    root = centre - half_extents * torch.tensor([0, 1, 0.5])
-    nearest = (shell - root).norm(dim=-1).argmin()
-    anchor = (shell - STALK_DEPTH * grid.normals(shell)).flatten(0, 1)[nearest]
-    along = (centre - anchor) / 2
-    forwards = F.normalize(torch.linalg.cross(along, torch.tensor([0, 0, 1.0])), dim=0)
-    upwards = F.normalize(torch.linalg.cross(forwards, along), dim=0)
-    axes = torch.stack([STALK_GIRTH * half_extents[0] * forwards, along, STALK_GIRTH * half_extents[2] * upwards])
-    arm = _sheet(anchor + along + (mirror_chart(shape) - centre) / half_extents @ axes, WELL_CORNER, (2, 8))
+    arm = _sheet(onto_stalk(shape, mirror_chart(shape)), WELL_CORNER, (2, 8))
     return replace(arm, uv=_dark_uv(len(arm.uv)))
 
 

@@ -5,16 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from unposed3d.body import Surface
 from unposed3d.body.parts import Part
-from unposed3d.body.plates import square_off_plates
 from unposed3d.body.surface import SHELL, WHEELS
-from unposed3d.body.wheels import STOCK, copy_wheels, rim_light, roundness, share_wheels
-from unposed3d.fitting.evidence import Evidence, fuse, stack, unproject
+from unposed3d.body.wheels import rim_light, share_wheels
+from unposed3d.fitting.evidence import fuse, stack, unproject
 from unposed3d.fitting.exposure import exposure_gains
 from unposed3d.fitting.poses import metres_per_pixel
 from unposed3d.geometry import Cameras
@@ -25,15 +23,15 @@ from unposed3d.model.lifting import lift_features
 from unposed3d.model.painter import describe_surface
 from unposed3d.model.weights import Model
 from unposed3d.reconstruction.lettering import without_mirrored_lettering
+from unposed3d.reconstruction.plates import redraw_plates
+from unposed3d.reconstruction.wheels import paint_wheels
 from unposed3d.runtime.precision import autocast
 
 UNSEEN_QUALITY = (0.04, 0.25)  # from where an archetype takes over, to where the photos do
 ARCHETYPE_SHARE = 0.85
-CLEAR_PIXEL = 0.016  # metres; in coarser photos, an archetype supplies the edges and a stock wheel the spokes
+CLEAR_PIXEL = 0.016  # metres; in coarser photos, an archetype supplies the edges
 DETAIL_SIGMA = 0.9  # texels, for such a pixel
 BRIGHT_HIGHLIGHTS, DIMMEST = 0.8, 0.4
-DIMMEST_PLATE = 0.3
-PLATE_DOUBT = (0.1, 0.3)  # probabilities at which blanking starts and is complete
 
 
 @dataclass(frozen=True)
@@ -52,46 +50,26 @@ def paint(model: Model, surface: Surface, views: Sequence[View], features: Tenso
         views = [replace(view, image=(view.image * gain).clamp(0, 1)) for view, gain in zip(views, gains, strict=True)]
     seen = fuse(each)
     light, clarity = _light(views), min(1.0, CLEAR_PIXEL / min(metres_per_pixel(view.camera) for view in views))
-    legible = seen.quality.clone()
-    legible[WHEELS] *= clarity**2
-    colors, quality, sources = share_wheels(
-        seen.colors, legible, roundness(seen.colors), rim_light(seen.colors, seen.quality, light)
-    )
+    colors, quality, _ = share_wheels(seen.colors, seen.quality)
     crops = Cameras.stack([crop_camera(view, model.config.crop_width, model.config.crop_height) for view in views])
     inputs = (colors, quality, describe_surface(surface), lift_features(surface, features, crops))
     with autocast():
         painting = model.painter(*(tensor[None] for tensor in inputs))
 
     odds = F.interpolate(painting.part_logits, scale_factor=2.0, mode="bilinear")[0].softmax(0)
-    plate = ramp(odds[Part.PLATE], *PLATE_DOUBT) * (surface.normals[..., 0].abs() > 0.2)
-    if keep_plates:
-        texture = torch.lerp(painting.texture[0], colors, plate * ramp(quality, 0.1, 0.2))
-    else:
-        texture = torch.lerp(painting.texture[0], _dimmed_blank(painting.invented[0], seen, plate, light), plate)
-        texture = square_off_plates(surface, texture, odds[Part.PLATE])
-    texture = without_mirrored_lettering(surface, texture, odds, seen.quality)
-    texture, odds = _dress_unseen(model, surface, texture, odds, painting.paint[0], seen.quality, clarity, light)
-    copied = copy_wheels(
-        clarity * seen.quality, sources.where(sources == torch.arange(4), STOCK), stock=torch.zeros(())
-    )
-    if not keep_plates:
-        copied = copied * (1 - F.max_pool2d(plate[None], 9, 1, 4))
-    return Paintwork(texture.clamp(0, 1), odds.max(0).indices, copied, list(views))
+    texture = without_mirrored_lettering(surface, painting.texture[0], odds, seen.quality)
+    texture, parts = _dress_unseen(model, surface, texture, odds, painting.paint[0], seen.quality, clarity, light)
+    texture, parts, wiped = redraw_plates(surface, texture, parts, odds[Part.PLATE], seen, light, keep_plates)
+    texture[WHEELS] = paint_wheels(surface.shape, views, rim_light(seen.colors, seen.quality, light))
+    copied = clarity * seen.quality * ~wiped
+    copied[WHEELS] = 0
+    return Paintwork(texture.clamp(0, 1), parts.max(0).indices, copied, list(views))
 
 
 def _light(views: Sequence[View]) -> float:
     """How dim the photos are, from 1 down. In good light even a black car has highlights."""
     highlights = max(float(view.image.amax(0)[view.mask > 0.5].quantile(0.99)) for view in views)
     return min(1.0, max(DIMMEST, highlights / BRIGHT_HIGHLIGHTS))
-
-
-def _dimmed_blank(blank: Tensor, seen: Evidence, plate: Tensor, light: float) -> Tensor:
-    """Blank plates [1, 3, H, W] no brighter than the real ones, so that they don't glare in shade."""
-    shown = (plate > 0.5) & (seen.quality[:, 0] > 0.2)
-    if shown.sum() < 20:
-        return blank * light
-    real = seen.colors.amax(1)[shown].quantile(0.85).clamp_min(DIMMEST_PLATE)
-    return blank * (real / blank[0].amax(0)[shown.any(0)].median()).clamp(0, 1)
 
 
 def _dress_unseen(

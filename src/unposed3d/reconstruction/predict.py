@@ -29,6 +29,8 @@ NETWORK_SHARE = 0.25
 WIDEST_FOCAL = 0.3  # in lengths of the photo's longer side
 MOST_RESTRETCH = 0.12
 LENS_LIKENESS = 0.35  # between log focal lengths
+# Metres by which masks, and so the training cars' fits, overstate a tyre. They take in some of its shadow.
+TYRE_MARGIN = 0.014
 
 
 @dataclass(frozen=True)
@@ -83,12 +85,9 @@ def predict(model: Model, shots: Sequence[Shot], encoded: Encoded, known_size: T
     prediction = run_network(model, encoded, groups)
     size, shape, dispute = prediction.size.mean(0), None, 0.0
     if model.config.surface:
-        sizes, shape_codes = model.regressor(summarize(model.config, encoded.features, encoded.lenses))
-        code = model.shape_space.code(prediction.splats(size.expand(rows, 3)).means.mean(0).chunk(2)[0])
-        code[:SHAPE_CODES] = torch.lerp(shape_codes.mean(0), code[:SHAPE_CODES], NETWORK_SHARE)
-        size, dispute = torch.lerp(sizes.mean(0), size, NETWORK_SHARE), float((sizes.mean(0) / size).log().abs().mean())
-        size = model.regressor.reconsidered(size, familiarity(model, encoded))
+        size, code, dispute = _second_opinion(model, prediction, encoded)
         shape = model.shape_space.shape(code, size if known_size is None else known_size)
+        shape = shape.with_smaller_wheels(TYRE_MARGIN)
     if known_size is not None:
         size, dispute = known_size, 0.0
 
@@ -97,6 +96,17 @@ def predict(model: Model, shots: Sequence[Shot], encoded: Encoded, known_size: T
     placed = [_placed(shot, code, model.config, size[2]) for shot, code in zip(shots, codes, strict=True)]
     strength = prediction.heading.norm(dim=-1).T.flatten()[:count]
     return CoarseCar(size, prediction.splats(size.expand(rows, 3))[0], shape, placed, strength, dispute)
+
+
+def _second_opinion(model: Model, prediction: Prediction, encoded: Encoded) -> tuple[Tensor, Tensor, float]:
+    """The size and shape code that the regressor and the network agree on, and how far their sizes were apart."""
+    sizes, codes = model.regressor(summarize(model.config, encoded.features, encoded.lenses))
+    regressed, predicted = sizes.mean(0), prediction.size.mean(0)
+    left_side = prediction.splats(predicted.expand_as(prediction.size)).means.mean(0).chunk(2)[0]
+    code = model.shape_space.code(left_side)
+    code[:SHAPE_CODES] = torch.lerp(codes.mean(0), code[:SHAPE_CODES], NETWORK_SHARE)
+    size = model.regressor.reconsidered(torch.lerp(regressed, predicted, NETWORK_SHARE), familiarity(model, encoded))
+    return size, code, float((regressed / predicted).log().abs().mean())
 
 
 def _zoomed(shot: Shot, code: CameraCode, cropped: Cameras) -> Shot:

@@ -10,15 +10,17 @@ from torchvision.utils import make_grid
 
 from unposed3d.asset import Vehicle
 from unposed3d.asset.viewing import all_round, to_image
+from unposed3d.geometry.images import blur
 from unposed3d.geometry.views import View, window_on_car
 from unposed3d.render import render
 
 TILE = (384, 240)
+PHOTO_BLUR = 4.0  # pixels; other cars' plates must not be readable
 
 
 def over_photo(vehicle: Vehicle, view: View) -> torch.Tensor:
     tile = view.reframed(window_on_car(view, *TILE, margin=0.06), outside=1.0)
-    faded = torch.lerp(tile.image, torch.tensor(1.0), 0.35)
+    faded = torch.lerp(blur(tile.image, PHOTO_BLUR), torch.tensor(1.0), 0.35)
     return render(vehicle.splats, tile.camera, background=faded).color
 
 

@@ -13,6 +13,7 @@ from unposed3d.body.space import denting_modes, piece_modes
 from unposed3d.fitting.solver import Fitter, Prior, Stage
 from unposed3d.geometry import rigid_matrix
 from unposed3d.geometry.images import ramp
+from unposed3d.reconstruction.predict import TYRE_MARGIN
 from unposed3d.reconstruction.shots import Shot
 
 # How far the network is usually wrong.
@@ -25,7 +26,6 @@ STAGES = (
     Stage(3, 0.012, 0.012, rims=True),
 )
 DETAIL_STAGES = (Stage(4, 0.01, 0.012, rims=True),)
-TYRE_MARGIN = 0.014  # metres; masks take in some shadow, and a real tyre bulges where ours is round
 DENTS = (0.008, 0.35)  # metres: their depth and shortest wavelength
 DETAIL_VIEWS = 3  # with fewer, dents would only follow the masks' flaws
 

@@ -6,6 +6,9 @@ import math
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
+from scipy import ndimage
+from scipy.spatial import ConvexHull
 from torch import Tensor
 
 from unposed3d.body import Shape, grid
@@ -23,6 +26,7 @@ LEADER_SHARE = 0.35
 LEADER_WEIGHT = 2.0  # of the car that the others are lined up with
 BADGE_REACH = 0.13  # metres from the centre line
 COVER_RIDGE = 0.03
+SCREEN_EDGE, SCREEN_DEPTH = 0.006, 0.15  # metres: the blur of a screen's outline, and how far it may curve
 
 
 def _medoids(distances: Tensor, count: int) -> list[int]:
@@ -66,6 +70,35 @@ def _with_plain_roof(shape: Shape, layers: Tensor, parts: Tensor) -> tuple[Tenso
     return layers.lerp(plain, roof), parts.lerp(torch.eye(len(Part))[Part.PAINT].view(-1, 1, 1), roof)
 
 
+def _convex_cover(points: Tensor, region: Tensor) -> Tensor:
+    """Soft cover [H, W] of the convex outline of a screen's `region` [H, W], as seen square on."""
+    profile = points[..., ::2] - points[region][:, ::2].mean(0)
+    depth, along = (profile @ torch.linalg.eigh(profile[region].T.cov()).eigenvectors).unbind(-1)
+    places = torch.stack([along, points[..., 1], torch.ones_like(along)], -1)
+    sides = ConvexHull(grid.both_sides(places[region]).flatten(0, 1)[:, :2]).equations
+    outside = (places @ torch.from_numpy(sides).float().T).amax(-1)
+    return ramp(outside, SCREEN_EDGE, -SCREEN_EDGE) * (depth.abs() < SCREEN_DEPTH)
+
+
+def _with_clean_screens(shape: Shape, layers: Tensor, parts: Tensor) -> tuple[Tensor, Tensor]:
+    """Fill the windscreen and the rear window out to their convex outlines. Reflections eat into them."""
+    points = grid.resample(shape.shell, *layers.shape[1:])
+    forwards, sideways, _ = grid.normals(points).unbind(-1)
+    for end in (1, -1):
+        facing = (end * forwards > 0.15) & (sideways < 0.55) & (points[..., 2] > shape.mirror[0, 2] - 0.15)
+        patches = torch.from_numpy(ndimage.label(facing & (blur(parts[Part.GLASS], 1.5) > 0.45))[0])
+        if patches.count_nonzero() < 100:
+            continue
+        glass = patches == patches[patches > 0].mode().values
+        screen = _convex_cover(points, glass)
+        clear = (glass & (parts[Part.GLASS] > 0.7)).float()[None]
+        sums = torch.cat([layers[:3] * clear, clear])
+        sums = blur(sums, 4.0) + 0.1 * sums.mean((1, 2), keepdim=True)
+        layers = layers.lerp(F.pad(sums[:3] / (sums[3] + 1e-9), (0, 0, 0, 0, 0, 1)), screen)
+        parts = parts.lerp(torch.eye(len(Part))[Part.GLASS].view(-1, 1, 1), screen)
+    return layers, parts
+
+
 def _without_badges(shape: Shape, layers: Tensor, plate: Tensor) -> Tensor:
     """Carry the grille and the boot lid across the centre line, where the makers' badges sit."""
     points = grid.resample(shape.shell, *layers.shape[1:]).flatten(0, 1)
@@ -93,5 +126,5 @@ def learn_archetypes(archetypes: Archetypes, cars: Sequence[Record]) -> None:
         members = sorted(candidates, key=lambda index: matches[index][1])[:MEMBERS]
         layers, parts = _average([cars[index] for index in members], [matches[index][0] for index in members])
         shape = Shape(cars[leader]["shape"])
-        layers, parts = _with_plain_roof(shape, layers, parts)
+        layers, parts = _with_clean_screens(shape, *_with_plain_roof(shape, layers, parts))
         archetypes.store(number, shape, _without_badges(shape, layers, parts[Part.PLATE]), parts)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import tomllib
 from dataclasses import dataclass, field, is_dataclass, replace
 from pathlib import Path
@@ -89,6 +90,8 @@ def _changed(base: Any, changes: dict[str, Any], prefix: str = "") -> Any:
             raise ValueError(f"there is no setting {prefix}{key}")
         elif type(value) is not type(current) and (type(value), type(current)) not in ((int, float), (list, tuple)):
             raise ValueError(f"{prefix}{key} must be like {current!r}")
+        elif isinstance(value, int | float) and not value < (1 if key == "posed_share" else math.inf):
+            raise ValueError(f"{prefix}{key} is too large, or not a number")
         elif isinstance(value, int | float) and (value < 0 or (value == 0 and key not in MAY_BE_ZERO)):
             raise ValueError(f"{prefix}{key} is too small")
         else:

@@ -21,6 +21,7 @@ from unposed3d.model.camera_head import CameraCode, describe_lens, heading_of
 from unposed3d.model.network import Network, Prediction
 from unposed3d.render import render
 from unposed3d.runtime.precision import autocast
+from unposed3d.runtime.seeding import seeded
 from unposed3d.training.cache import Record
 from unposed3d.training.config import TrainConfig
 from unposed3d.training.stage1 import Stage1
@@ -132,9 +133,13 @@ class Stage2:
         terms["lpips"] = perceptual_term(self.lpips, attempt.drawn[kept], attempt.targets[kept])
         return {name: (WEIGHTS | HOLD_WEIGHTS)[name] * term.mean() for name, term in terms.items()}
 
+    def _held_out_attempt(self, network: nn.Module, cars: list[Record], degraded_share: float) -> Attempt:
+        with seeded("report"):  # the same photos, degraded or not
+            return self._attempt(network, [_sample(car, 1, degraded_share) for car in cars])
+
     def report(self, module: nn.Module) -> tuple[dict[str, float], Tensor]:
         cars = self.cars.held_out()
-        clean, rough = (self._attempt(module, [_sample(car, 1, share) for car in cars]) for share in (0, 1))
+        clean, rough = (self._held_out_attempt(module, cars, degraded_share) for degraded_share in (0, 1))
         covered, car = clean.drawn[:, 3], clean.targets[:, 3]
         scores = {
             "psnr": psnr(clean.drawn[:, :3], clean.targets[:, :3]).mean(),

@@ -1,0 +1,81 @@
+"""Wipes whatever may be a number plate, and draws a plain one of a real size in its place."""
+
+from __future__ import annotations
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from unposed3d.body import Surface
+from unposed3d.body.parts import Part
+from unposed3d.body.plates import plate_area
+from unposed3d.fitting.evidence import Evidence
+from unposed3d.geometry.images import blur, luma, ramp
+
+SUSPECT = (0.1, 0.3)  # probabilities at which wiping starts and is complete
+LIKELY = 0.4  # the mean probability over a plate that is drawn
+LEAST_FACING = 0.4  # forwards or backwards
+SHOWN = 0.2  # the quality at which a photo shows a plate
+# Metres. A North American plate is narrow and tall, and a European one wide and low.
+WIDTHS, HEIGHTS, FRAME = (0.31, 0.52), (0.155, 0.115), 0.012
+LEVELS = torch.arange(0.25, 1.4, 0.01)  # above the ground
+UNSEEN_TONE, TONES, FRAME_TONE = 0.75, (0.15, 0.85), 0.3
+LARGEST = (0.56, 0.19)  # metres around a photographed plate, within which a faint suspicion is enough
+SHARPEN_MARGIN = 4  # texels around a wiped region, which must not be fitted to the photo either
+
+
+def _filled_in(texture: Tensor, hole: Tensor) -> Tensor:
+    """The texture [2, 3, H, W] with `hole` [H, W] smoothed over from its surroundings."""
+    kept = (hole == 0).float().expand(2, 1, -1, -1)
+    sums = F.avg_pool2d(torch.cat([texture * kept, kept], 1), 4)
+    sums = blur(sums, 1.0) + 0.02 * blur(sums, 4.0) + 1e-4 * sums.mean((2, 3), keepdim=True)
+    sums = F.interpolate(sums, scale_factor=4.0, mode="bilinear")
+    return texture.lerp(sums[:, :3] / sums[:, 3:], hole)
+
+
+def _locate(surface: Surface, likelihood: Tensor, end: int) -> tuple[float, tuple[float, float]] | None:
+    """The level and size of the plate in the middle of the front (`end` 1) or rear (-1), if there is one."""
+    x, y, z = surface.points.unbind(-1)
+    area = torch.linalg.cross(surface.across, surface.down)[..., 0].abs() * (end * x > 1)
+    middle = (area > 0) & (y < WIDTHS[0] / 2)
+    windows = ((z[middle] - LEVELS[:, None]).abs() < HEIGHTS[1] / 2) * area[middle]
+    odds = windows @ likelihood[middle] / (WIDTHS[0] / 2 * HEIGHTS[1])
+    if not middle.any() or odds.max() < LIKELY:
+        return None
+    level = float(LEVELS[odds > 0.9 * odds.max()].median())
+    band = ((z - level).abs() < HEIGHTS[1] / 2) * area
+    wideness = ramp(2 * (band * likelihood).sum() / odds.max() / HEIGHTS[1], *WIDTHS)
+    width, height = torch.lerp(*torch.tensor([WIDTHS, HEIGHTS]).T, wideness).tolist()
+    return level, (width, height)
+
+
+def redraw_plates(
+    surface: Surface, texture: Tensor, parts: Tensor, photographed: Tensor, seen: Evidence, light: float, keep: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The texture [2, 3, H, W] and the odds of its `parts` with plain plates, and where that hides the photos.
+
+    `photographed` [H, W] are the odds of a plate in the photos alone. With `keep`, plates that they show are restored.
+    """
+    points, normals = surface.points.movedim(-1, 0), surface.normals[..., 0]
+    likelihood, in_photos = parts[Part.PLATE] * (normals.abs() > LEAST_FACING), ramp(seen.quality.amax((0, 1)), 0, 0.05)
+    wiped = ramp(torch.maximum(photographed * in_photos, likelihood), *SUSPECT) * (normals.abs() > LEAST_FACING)
+    plates = [(end, *found) for end in (1, -1) if (found := _locate(surface, likelihood, end))]
+    for end, level, _ in plates:  # the ends of a wide plate are the least sure
+        around = plate_area(points, end, level, LARGEST) * (end * normals > 0) * in_photos
+        wiped = torch.maximum(wiped, around * ramp(photographed, *(odds / 10 for odds in SUSPECT)))
+
+    plain, parts = _filled_in(texture, wiped), parts.clone()
+    parts[Part.PLATE] = 0
+    for end, level, (width, height) in plates:
+        face, framed = (
+            plate_area(points, end, level, (width + rim, height + rim)) * (end * normals > 0) for rim in (0, 2 * FRAME)
+        )
+        shown = luma(seen.colors)[(face > 0.5) & (seen.quality > SHOWN)]
+        tone = float(shown.quantile(0.75).clamp(*TONES)) if len(shown) > 20 else UNSEEN_TONE * light
+        plain = plain.lerp(plain.clamp_max(FRAME_TONE * tone), framed).lerp(torch.tensor(tone), face)
+        parts[Part.PLATE] += 2 * (face > 0.5)
+        wiped = torch.maximum(wiped, framed)
+    if keep:
+        restored = (wiped > 0) * ramp(seen.quality, SHOWN / 2, SHOWN)
+        return plain.lerp(seen.colors, restored), parts, (wiped > 0) & (restored < 1)
+    return plain, parts, F.max_pool2d(wiped[None], 2 * SHARPEN_MARGIN + 1, 1, SHARPEN_MARGIN) > 0
