@@ -31,7 +31,7 @@ def warp(layers: Tensor, flow: Tensor) -> Tensor:
     return sample(layers, pixel_centres(width, height) + steps)
 
 
-def find_flow(moving: Tensor, fixed: Tensor, trust: Tensor | float = 1.0) -> tuple[Tensor, float]:
+def find_flow(moving: Tensor, fixed: Tensor, trust: Tensor | float = 1.0, rough: bool = False) -> tuple[Tensor, float]:
     """The flow that warps one guide onto another, by Lucas-Kanade, and the mismatch that remains.
 
     `trust` [rows, columns] says where the fixed guide's parts are known.
@@ -39,7 +39,7 @@ def find_flow(moving: Tensor, fixed: Tensor, trust: Tensor | float = 1.0) -> tup
     weight = torch.ones_like(fixed)
     weight[3:] = trust
     flow = torch.zeros(2, *fixed.shape[1:])
-    for detail, window in LEVELS:
+    for detail, window in LEVELS[:1] if rough else LEVELS:
         source, goal = blur(moving, detail), blur(fixed, detail)
         for _ in range(STEPS):
             warped = warp(source, flow)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import csv
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -79,14 +80,14 @@ def published_size(name: str, specifications: list[Specification]) -> Tensor | N
     return sizes.median(0).values if sizes[:, 0].max() <= (1 + AGREEMENT) * sizes[:, 0].min() else None
 
 
-def read_catalogue(photos: Path, specifications: Path) -> list[CatalogueModel]:
-    """The models whose size is known, in sorted order."""
+def read_catalogue(photos: Path, specifications: Path, given: Mapping[str, Tensor] = {}) -> list[CatalogueModel]:
+    """The models whose size is in the specifications or `given` by name, in sorted order."""
     try:
         table = _read_specifications(specifications)
         listed: dict[str, list[Path]] = {}
         for row in _rows(photos / "models.csv"):
             listed.setdefault(row["model"], []).append(photos / row["photo"])
-        sizes = {name: published_size(name, table) for name in sorted(listed)}
+        sizes = {name: given.get(name, published_size(name, table)) for name in sorted(listed)}
     except KeyError as error:
         raise InputError(f"a table in {photos} or {specifications} has no column {error}") from error
     except (OSError, ValueError) as error:

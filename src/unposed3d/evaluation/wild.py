@@ -20,7 +20,8 @@ from unposed3d.losses import Lpips
 from unposed3d.model.weights import load_model
 from unposed3d.photos import CarFinder, load_photo
 from unposed3d.photos.finder import CUT_OFF_CONTACT
-from unposed3d.reconstruction.predict import encode, predict
+from unposed3d.reconstruction.encoding import encode
+from unposed3d.reconstruction.predict import predict
 from unposed3d.reconstruction.shots import Shot
 from unposed3d.runtime.errors import InputError, NoVehicleError
 
@@ -64,7 +65,7 @@ def _sight(frame: Frame) -> Sight:
     if sighting.flaw or sighting.frame_contact > CUT_OFF_CONTACT:
         raise NoVehicleError(sighting.flaw or "the car is cut off by the frame")
     bundled, shots = load_model(None), [Shot.of(sighting, frame.intrinsics, frame.distortion)]
-    guess = predict(bundled, shots, encode(bundled.config, shots))
+    guess = predict(bundled, shots, encode(bundled, shots))
     return Sight(frame, guess.shots[0], float(guess.size[0]))
 
 

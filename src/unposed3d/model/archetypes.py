@@ -5,6 +5,8 @@ The painter knows roughly what an unseen side looks like, but hedges between des
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -57,19 +59,22 @@ class Archetypes(nn.Module):
 
     def store(self, number: int, shape: Shape, layers: Tensor, parts: Tensor) -> None:
         low, high = LAYER_RANGE
+        vars(self).pop("_guides", None)
         self.shapes[number] = shape.vector
         self.layers[number] = (255 * (layers.clamp(low, high) - low) / (high - low)).round()
         self.parts[number] = (255 * F.avg_pool2d(parts, 2)).round()
 
+    @cached_property
+    def _guides(self) -> Tensor:
+        return torch.stack([guide(Shape(v), p / 255) for v, p in zip(self.shapes, self.parts, strict=True)])
+
     def _closest(self, shape: Shape, parts: Tensor, seen: Tensor) -> tuple[Tensor, Tensor]:
         """The layers and parts of the archetype that can best be warped onto these `parts`, so warped."""
-        goal, trust = guide(shape, parts), resize(seen, *GUIDE_SIZE)[0].clamp_min(GUESSED_TRUST)
-        guides = torch.stack([guide(Shape(v), p / 255) for v, p in zip(self.shapes, self.parts, strict=True)])
-        goal, guides = goal[:-1], guides[:, :-1]  # without the plate, which a blurred guess would bend
+        goal, guides = guide(shape, parts)[:-1], self._guides[:, :-1]  # without the plate, which a blur would bend
+        trust = resize(seen, *GUIDE_SIZE)[0].clamp_min(GUESSED_TRUST)
         shortlist = (guides - goal).square().mean((1, 2, 3)).argsort()[:SHORTLIST].tolist()
-        matches = {number: find_flow(guides[number], goal, trust) for number in shortlist}
-        best = min(shortlist, key=lambda number: matches[number][1])
-        (low, high), (flow, _) = LAYER_RANGE, matches[best]
+        best = min(shortlist, key=lambda number: find_flow(guides[number], goal, trust, rough=True)[1])
+        (low, high), (flow, _) = LAYER_RANGE, find_flow(guides[best], goal, trust)
         layers = warp(low + (high - low) * (self.layers[best] / 255), flow)
         return layers, resize(warp(self.parts[best] / 255, flow), SHELL_WIDTH, ATLAS_HEIGHT)
 

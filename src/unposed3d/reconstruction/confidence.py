@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
 from unposed3d.fitting.poses import metres_per_pixel
 from unposed3d.geometry.images import blur, luma
-from unposed3d.model.weights import Model
-from unposed3d.reconstruction.predict import CoarseCar, Encoded, familiarity
+from unposed3d.reconstruction.predict import CoarseCar
 from unposed3d.reconstruction.shots import Shot
 
 SHARP_PIXEL = 0.01  # metres
@@ -78,13 +78,11 @@ def _picture_doubts(shot: Shot) -> dict[str, float]:
     }
 
 
-def judge(model: Model, coarse: CoarseCar, shots: Sequence[Shot], encoded: Encoded) -> Verdict:
+def judge(coarse: CoarseCar, shots: Sequence[Shot], familiarity: Tensor) -> Verdict:
     """A fault counts as much as its photo does, and clear photos count most."""
     each = [
         _picture_doubts(shot) | {"heading": max(0.0, 1 - strength), "unfamiliar": 1 - likeness}
-        for shot, strength, likeness in zip(
-            shots, coarse.heading_strength.tolist(), familiarity(model, encoded).tolist(), strict=True
-        )
+        for shot, strength, likeness in zip(shots, coarse.heading_strength.tolist(), familiarity.tolist(), strict=True)
     ]
     values = torch.tensor([list(doubts.values()) for doubts in each])
     shares = (-30 * values @ torch.tensor([DOUBTS[name].weight for name in each[0]])).softmax(0)

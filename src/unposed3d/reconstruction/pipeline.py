@@ -22,9 +22,10 @@ from unposed3d.model.weights import Model, load_model
 from unposed3d.photos import CarFinder, ImageSource, gather_sightings
 from unposed3d.photos.gather import one_each
 from unposed3d.reconstruction.confidence import judge
+from unposed3d.reconstruction.encoding import Encoded
 from unposed3d.reconstruction.occlusion import with_hidden_parts
 from unposed3d.reconstruction.paint import paint
-from unposed3d.reconstruction.predict import Encoded, familiarity, predict
+from unposed3d.reconstruction.predict import predict
 from unposed3d.reconstruction.preview import draw_preview
 from unposed3d.reconstruction.refine import centred, refine_geometry
 from unposed3d.reconstruction.refusal import find_flaws
@@ -79,9 +80,8 @@ def reconstruct(
     lenses = one_each(intrinsics, len(sightings), "3×3 matrix of intrinsics")
     distortions = one_each(distortion, len(sightings), "distortion")
     shots = [Shot.of(*inputs) for inputs in zip(sightings, lenses, distortions, strict=True)]
-    config = weights.config if encoder is None else replace(weights.config, encoder=str(encoder))
-    encoded = encode_carefully(weights, config, shots)
-    flaws = find_flaws(sightings, familiarity(weights, encoded), weights.config.least_familiarity)
+    encoded = encode_carefully(weights, shots, None if encoder is None else str(encoder))
+    flaws = find_flaws(sightings, encoded.familiarity, weights.config.least_familiarity)
     sound = [number for number in range(len(shots)) if number not in flaws]
     vehicle = build_vehicle(weights, [shots[n] for n in sound], encoded[sound], refine, keep_plates, known_size)
     cameras, warnings = list(vehicle.cameras), list(vehicle.warnings)
@@ -125,7 +125,7 @@ def build_vehicle(
             shape, placed = refine_geometry(shape, placed, model.shape_space.modes, known_size is not None)
         splats, body, placed = _on_surface(model, shape, placed, encoded, refine, keep_plates)
         size = body.shape.size if known_size is None else known_size
-    verdict = judge(model, coarse, placed, encoded)
+    verdict = judge(coarse, placed, encoded.familiarity)
     length, width, height = (round(metres, 6) for metres in size.tolist())
     vehicle = Vehicle(
         replace(splats, sh=splats.sh[:, :1]),  # simulators turn splats without turning their harmonics

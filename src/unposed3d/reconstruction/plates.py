@@ -10,7 +10,7 @@ from unposed3d.body import Surface
 from unposed3d.body.parts import Part
 from unposed3d.body.plates import plate_area
 from unposed3d.fitting.evidence import Evidence
-from unposed3d.geometry.images import blur, luma, ramp
+from unposed3d.geometry.images import blur, ramp
 
 SUSPECT = (0.1, 0.3)  # probabilities at which wiping starts and is complete
 LIKELY = 0.4  # the mean probability over a plate that is drawn
@@ -19,7 +19,7 @@ SHOWN = 0.2  # the quality at which a photo shows a plate
 # Metres. A North American plate is narrow and tall, and a European one wide and low.
 WIDTHS, HEIGHTS, FRAME = (0.31, 0.52), (0.155, 0.115), 0.012
 LEVELS = torch.arange(0.25, 1.4, 0.01)  # above the ground
-UNSEEN_TONE, TONES, FRAME_TONE = 0.75, (0.15, 0.85), 0.3
+UNSEEN_TONE, TONES, FRAME_TONE = 0.75, (0.3, 0.85), 0.3
 LARGEST = (0.56, 0.19)  # metres around a photographed plate, within which a faint suspicion is enough
 SHARPEN_MARGIN = 4  # texels around a wiped region, which must not be fitted to the photo either
 
@@ -44,8 +44,8 @@ def _locate(surface: Surface, likelihood: Tensor, end: int) -> tuple[float, tupl
         return None
     level = float(LEVELS[odds > 0.9 * odds.max()].median())
     band = ((z - level).abs() < HEIGHTS[1] / 2) * area
-    wideness = ramp(2 * (band * likelihood).sum() / odds.max() / HEIGHTS[1], *WIDTHS)
-    width, height = torch.lerp(*torch.tensor([WIDTHS, HEIGHTS]).T, wideness).tolist()
+    wideness = float(ramp(2 * (band * likelihood).sum() / odds.max() / HEIGHTS[1], *WIDTHS))
+    width, height = (narrow + wideness * (wide - narrow) for narrow, wide in (WIDTHS, HEIGHTS))
     return level, (width, height)
 
 
@@ -70,7 +70,7 @@ def redraw_plates(
         face, framed = (
             plate_area(points, end, level, (width + rim, height + rim)) * (end * normals > 0) for rim in (0, 2 * FRAME)
         )
-        shown = luma(seen.colors)[(face > 0.5) & (seen.quality > SHOWN)]
+        shown = seen.colors.amax(1, keepdim=True)[(face > 0.5) & (seen.quality > SHOWN)]
         tone = float(shown.quantile(0.75).clamp(*TONES)) if len(shown) > 20 else UNSEEN_TONE * light
         plain = plain.lerp(plain.clamp_max(FRAME_TONE * tone), framed).lerp(torch.tensor(tone), face)
         parts[Part.PLATE] += 2 * (face > 0.5)

@@ -13,15 +13,14 @@ from torch import Tensor
 from unposed3d.body import Shape
 from unposed3d.geometry import Cameras, Splats
 from unposed3d.geometry.cameras import turned
-from unposed3d.model.camera_head import CameraCode, describe_lens
+from unposed3d.model.camera_head import CameraCode
 from unposed3d.model.config import ModelConfig
-from unposed3d.model.crops import crop, crop_camera
-from unposed3d.model.encoder import MASK_FEATURES, encode_crops
+from unposed3d.model.crops import crop_camera
 from unposed3d.model.network import Prediction
 from unposed3d.model.regressor import SHAPE_CODES, summarize
 from unposed3d.model.weights import Model
+from unposed3d.reconstruction.encoding import Encoded
 from unposed3d.reconstruction.shots import Shot
-from unposed3d.runtime.errors import ModelError
 from unposed3d.runtime.precision import autocast
 
 GROUP_VIEWS = 4  # the network is trained on this many at most; more are split into groups
@@ -34,17 +33,6 @@ TYRE_MARGIN = 0.014
 
 
 @dataclass(frozen=True)
-class Encoded:
-    features: Tensor  # [V, tokens, C]
-    crops: Cameras  # [V], posed relative to the photos' cameras
-    lenses: Tensor  # [V, lens features]
-    colors: Tensor  # [V, 3], the mean of the car's pixels
-
-    def __getitem__(self, views: list[int]) -> Encoded:
-        return Encoded(self.features[views], self.crops[views], self.lenses[views], self.colors[views])
-
-
-@dataclass(frozen=True)
 class CoarseCar:
     size: Tensor  # [3]
     splats: Splats  # the network's Gaussians
@@ -52,24 +40,6 @@ class CoarseCar:
     shots: list[Shot]  # with their cameras in the vehicle frame
     heading_strength: Tensor  # [V], about 1 where the network is sure which way the car faces
     size_dispute: float  # how far the opinions on the size are apart, as a share of it
-
-
-def encode(config: ModelConfig, shots: Sequence[Shot]) -> Encoded:
-    crops = [crop(shot.view, config.crop_width, config.crop_height) for shot in shots]
-    cameras = Cameras.stack([view.camera for view in crops])
-    lenses = describe_lens(cameras, torch.tensor([shot.focal_known for shot in shots]))
-    features = encode_crops(config.encoder, crops)
-    if features.shape[-1] != config.encoder_width + MASK_FEATURES:
-        raise ModelError(f"{config.encoder} is not the encoder that these weights were trained with")
-    colors = torch.stack([(view.image * view.mask).sum((1, 2)) / view.mask.sum() for view in crops])
-    return Encoded(features, cameras, lenses, colors)
-
-
-def familiarity(model: Model, encoded: Encoded) -> Tensor:
-    """How much each crop [V] looks like some that the model learned from, from 0 to 1."""
-    if not model.config.surface:
-        return torch.ones(len(encoded.features))
-    return model.regressor.familiarity(summarize(model.config, encoded.features, encoded.lenses))
 
 
 def run_network(model: Model, encoded: Encoded, groups: Tensor) -> Prediction:
@@ -105,7 +75,7 @@ def _second_opinion(model: Model, prediction: Prediction, encoded: Encoded) -> t
     left_side = prediction.splats(predicted.expand_as(prediction.size)).means.mean(0).chunk(2)[0]
     code = model.shape_space.code(left_side)
     code[:SHAPE_CODES] = torch.lerp(codes.mean(0), code[:SHAPE_CODES], NETWORK_SHARE)
-    size = model.regressor.reconsidered(torch.lerp(regressed, predicted, NETWORK_SHARE), familiarity(model, encoded))
+    size = model.regressor.reconsidered(torch.lerp(regressed, predicted, NETWORK_SHARE), encoded.familiarity)
     return size, code, float((regressed / predicted).log().abs().mean())
 
 

@@ -9,7 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from unposed3d.model.weights import Model
-from unposed3d.reconstruction.predict import Encoded, run_network
+from unposed3d.reconstruction.encoding import Encoded
+from unposed3d.reconstruction.predict import run_network
 from unposed3d.runtime.errors import InputError
 
 # Differences that photos of one car don't reach, even under different light.

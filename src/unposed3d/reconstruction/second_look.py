@@ -8,9 +8,8 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from unposed3d.model.config import ModelConfig
 from unposed3d.model.weights import Model
-from unposed3d.reconstruction.predict import Encoded, encode
+from unposed3d.reconstruction.encoding import Encoded, encode
 from unposed3d.reconstruction.shots import Shot
 from unposed3d.runtime.precision import autocast
 
@@ -31,13 +30,13 @@ def _heading_strength(model: Model, encoded: Encoded) -> Tensor:
         return model.network.locate(encoded.features[:, None], encoded.lenses[:, None])[1][:, 0].norm(dim=-1)
 
 
-def encode_carefully(model: Model, config: ModelConfig, shots: Sequence[Shot]) -> Encoded:
-    """`config` is the model's, perhaps with its encoder in another place."""
-    encoded = encode(config, shots)
+def encode_carefully(model: Model, shots: Sequence[Shot], encoder: str | None) -> Encoded:
+    encoded = encode(model, shots, encoder)
     strength = _heading_strength(model, encoded)
     unsure = (strength < SURE).nonzero()[:, 0]
     if len(unsure):
-        again = encode(config, [_brightened(shots[number]) for number in unsure.tolist()])
+        again = encode(model, [_brightened(shots[number]) for number in unsure.tolist()], encoder)
         surer = _heading_strength(model, again) > strength[unsure]
         encoded.features[unsure[surer]] = again.features[surer]
+        encoded.familiarity[unsure[surer]] = again.familiarity[surer]
     return encoded

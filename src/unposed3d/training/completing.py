@@ -29,7 +29,8 @@ from unposed3d.model.crops import crop_camera
 from unposed3d.model.lifting import lift_features
 from unposed3d.model.painter import COARSEST, describe_surface
 from unposed3d.model.weights import Model
-from unposed3d.reconstruction.predict import encode, predict
+from unposed3d.reconstruction.encoding import encode
+from unposed3d.reconstruction.predict import predict
 from unposed3d.reconstruction.refine import refine_geometry
 from unposed3d.reconstruction.shots import Shot
 from unposed3d.runtime.precision import autocast
@@ -48,7 +49,7 @@ def lay_out_car(car: PreparedCar, start: Model) -> Record:
     """Each photo's evidence and features on the predicted surface, and the starting painter's answer to them all."""
     frames, config = random.sample(car.frames, min(len(car.frames), MOST_PHOTOS)), start.config
     shots = [Shot.of_view(frame.load(), frame.focal_known) for frame in frames]
-    encoded = encode(config, shots)
+    encoded = encode(start, shots)
     coarse = predict(start, shots, encoded)
     assert coarse.shape
     shape, shots = coarse.shape, coarse.shots

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
@@ -25,6 +26,17 @@ PUBLISHED_NOISE = 0.06  # a published size may be of another trim
 SIZED_SHARE = 0.42  # of the examples, at most, that have a size but no shape
 
 
+@dataclass(frozen=True)
+class Examples:
+    summaries: Tensor  # [N, D]
+    targets: Tensor  # [N, outputs]: the log size, then the shape's code if that is known
+    cars: Tensor  # [N], a number for each crop's car
+    photographed: Tensor  # [N], false for redrawn views
+
+    def __len__(self) -> int:
+        return len(self.summaries)
+
+
 def _summaries(model: Model, record: Record) -> Tensor:
     crops = Cameras(torch.eye(4), record["intrinsics"], model.config.crop_width, model.config.crop_height)
     return summarize(model.config, record["features"], describe_lens(crops, torch.zeros(len(record["features"]))))
@@ -40,34 +52,30 @@ def _learn_descriptor(regressor: Regressor, summaries: Tensor) -> None:
     regressor.projection = (torch.block_diag(components, weights.diag()) / spread[:, None]).half().float()
 
 
-def _from_posed(model: Model, cars: Sequence[Record], room: int) -> tuple[Tensor, ...]:
-    """For up to `room` crops, the photos first: summaries, log sizes with shape codes, cars' numbers and takes."""
-    rows = []
+def _from_posed(model: Model, cars: Sequence[Record], room: int) -> Examples:
+    """Up to `room` crops, the photos first."""
+    no_numbers = torch.zeros(0, dtype=torch.long)
+    rows = [(model.regressor.centre[None][:0], model.regressor.average[None][:0], no_numbers, no_numbers)]
     for number, car in enumerate(cars):
         codes = torch.stack([model.shape_space.code(points) for points in grouped_points(Shape(car["shapes"]))])
         targets = torch.cat([Shape(car["shapes"]).size.log(), codes[:, :SHAPE_CODES]], 1)[car["take"]]
         rows.append((_summaries(model, car), targets, torch.full_like(car["take"], number), car["take"]))
-    columns = [torch.cat(column) for column in zip(*rows, strict=True)]
-    kept = ((columns[-1] > 0) + torch.rand(len(columns[-1]))).argsort()[:room]
-    return tuple(column[kept] for column in columns)
+    summaries, targets, numbers, takes = (torch.cat(column) for column in zip(*rows, strict=True))
+    kept = (takes.clamp_max(PHOTO_TAKES) + torch.rand(len(takes))).argsort()[:room]
+    return Examples(summaries[kept], targets[kept], numbers[kept], takes[kept] < PHOTO_TAKES)
 
 
-def _remembered(regressor: Regressor, room: int) -> tuple[Tensor, Tensor]:
-    """Up to `room` of the regressor's own examples, and its answers for them."""
-    examples = regressor.examples[regressor.coefficients.any(1)]
-    examples = examples[torch.randperm(len(examples))[:room]]
-    return examples.float(), regressor.at(examples)
-
-
-def _from_sized(model: Model, sized: Iterable[Record]) -> tuple[Tensor, Tensor]:
-    """Summaries of crops, until they fill their share of the examples, and their log sizes."""
-    summaries, sizes = torch.zeros(0, len(model.regressor.centre)), torch.zeros(0, 3)
+def _from_sized(model: Model, sized: Iterable[Record]) -> Examples:
+    """Crops until they fill their share of the examples. Photos of one size count as one car."""
+    summaries, sizes, count = [model.regressor.centre[None][:0]], [torch.zeros(0, 3)], 0
     for entry in sized:
-        summaries = torch.cat([summaries, _summaries(model, entry)])
-        sizes = torch.cat([sizes, entry["size"].log().expand(len(entry["features"]), 3)])
-        if len(summaries) >= SIZED_SHARE * model.config.regressor_examples:
+        summaries.append(_summaries(model, entry))
+        sizes.append(entry["size"].log().expand(len(entry["features"]), 3))
+        if (count := count + len(entry["features"])) >= SIZED_SHARE * model.config.regressor_examples:
             break
-    return summaries, sizes
+    targets = torch.cat(sizes)
+    cars = targets.unique(dim=0, return_inverse=True)[1]
+    return Examples(torch.cat(summaries), targets, cars, torch.ones(count, dtype=torch.bool))
 
 
 def learn_regressor(model: Model, cars: Sequence[Record], sized: Iterable[Record], typical_length: float) -> None:
@@ -75,31 +83,36 @@ def learn_regressor(model: Model, cars: Sequence[Record], sized: Iterable[Record
 
     Unless they are as many as the examples that the regressor has, they are added to those instead of replacing them.
     """
-    regressor, room = model.regressor, model.config.regressor_examples
-    extra, extra_sizes = _from_sized(model, sized)
-    summaries, targets = extra[:0], torch.zeros(0, len(regressor.average))
-    if cars:
-        summaries, targets, numbers, takes = _from_posed(model, cars, room - len(extra))
-        # Fits come out a little wider than published sizes.
-        extra_sizes += torch.stack([Shape(car["shapes"][0]).size / car["sizes"][0] for car in cars]).mean(0).log()
-    summaries = torch.cat([summaries, extra])
-    if not cars or len(summaries) < regressor.coefficients.any(1).sum():
-        if len(summaries):
-            kept, answers = _remembered(regressor, room - len(summaries))
-            examples = torch.cat([kept, regressor.describe(summaries).round()])
-            _solve(regressor, examples, torch.cat([answers, targets]), extra_sizes)
-        return
+    regressor = model.regressor
+    extra = _from_sized(model, sized)
+    posed = _from_posed(model, cars, model.config.regressor_examples - len(extra))
+    if cars:  # fits come out a little wider than published sizes
+        extra.targets.add_(torch.stack([Shape(car["shapes"][0]).size / car["sizes"][0] for car in cars]).mean(0).log())
+    if cars and len(posed) + len(extra) >= regressor.coefficients.any(1).sum():
+        _rebuild(regressor, posed, extra, typical_length)
+    elif len(posed) + len(extra):
+        _extend(regressor, posed, extra)
 
+
+def _extend(regressor: Regressor, posed: Examples, sized: Examples) -> None:
+    """Keep as many old examples as there is room for, with the regressor's own answers as their targets."""
+    old = regressor.examples[regressor.coefficients.any(1)]
+    old = old[torch.randperm(len(old))[: len(regressor.examples) - len(posed) - len(sized)]].float()
+    new = regressor.describe(torch.cat([posed.summaries, sized.summaries])).round()
+    _solve(regressor, torch.cat([old, new]), torch.cat([regressor.at(old), posed.targets]), sized.targets)
+
+
+def _rebuild(regressor: Regressor, posed: Examples, sized: Examples, typical_length: float) -> None:
+    summaries = torch.cat([posed.summaries, sized.summaries])
     _learn_descriptor(regressor, summaries)
     examples = regressor.describe(summaries).round()
-    regressor.reach, regressor.average = 2 * examples.var(0).sum() / SHARPNESS, targets.mean(0)
-    factor = _solve(regressor, examples, targets, extra_sizes)
+    regressor.reach, regressor.average = 2 * examples.var(0).sum() / SHARPNESS, posed.targets.mean(0)
+    factor = _solve(regressor, examples, posed.targets, sized.targets)
     regressor.unfamiliar.zero_()
     if typical_length:
-        models = len(cars) + extra_sizes.unique(dim=0, return_inverse=True)[1]  # photos of one model share a size
-        photographed = F.pad(takes < PHOTO_TAKES, (0, len(extra)), value=True)
-        sizes = torch.cat([targets[:, :3], extra_sizes])
-        learn_lean(regressor, factor, sizes, torch.cat([numbers, models]), photographed, typical_length)
+        sizes = torch.cat([posed.targets[:, :3], sized.targets])
+        cars = torch.cat([posed.cars, posed.cars.max() + 1 + sized.cars])
+        learn_lean(regressor, factor, sizes, cars, torch.cat([posed.photographed, sized.photographed]), typical_length)
 
 
 def _solve(regressor: Regressor, examples: Tensor, targets: Tensor, extra_sizes: Tensor) -> Tensor:

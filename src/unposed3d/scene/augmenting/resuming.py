@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from unposed3d.asset.vehicle import RECORD_FILE
 from unposed3d.runtime.errors import InputError
-from unposed3d.runtime.files import check_destination
+from unposed3d.runtime.files import check_resumable
 from unposed3d.runtime.reading import read_record, reading
 from unposed3d.scene.augmenting import kitti_copy
 from unposed3d.scene.augmenting.filling import Filling
@@ -48,9 +48,7 @@ def working_in(out: Path, recipe: dict[str, Any]) -> Iterator[None]:
             if changed := [key for key in recipe if before[key] != recipe[key]]:
                 raise InputError(f"{out} was started with another {changed[0]} setting; choose a new directory")
     else:
-        check_destination(out, overwrite=True)
-        if any(not path.match(SCRAPS) for path in out.glob("*")):
-            raise InputError(f"{out} exists and is not empty; choose a new directory")
+        check_resumable(out, RECIPE_FILE)
         kitti_copy.write_text(record, json.dumps({"format_version": FORMAT_VERSION, **recipe}, indent=1) + "\n")
     try:
         with FileLock(out / LOCK_FILE, timeout=0):
