@@ -6,6 +6,7 @@ from tests.toys import blotches
 from unposed3d.body import Surface, template
 from unposed3d.body.parts import Part
 from unposed3d.body.plates import plate_area
+from unposed3d.body.surface import SHELL, WHEELS
 from unposed3d.fitting.evidence import Evidence
 from unposed3d.reconstruction.plates import redraw_plates
 
@@ -17,6 +18,7 @@ BLUE = torch.tensor([0.1, 0.2, 0.7]).view(3, 1, 1)
 def redrawn(writing, odds, keep=False):
     """A blue car with blotches where `writing` is, all of it well seen."""
     texture = BLUE.lerp(blotches(), writing)
+    texture[WHEELS] = 0
     parts = F.one_hot(torch.tensor(Part.PAINT), len(Part)).view(-1, 1, 1) * (1 - odds)
     parts[Part.PLATE] = odds
     seen = Evidence(texture, torch.ones_like(texture[:, :1]))
@@ -36,7 +38,7 @@ def test_a_plate_becomes_a_plain_one_of_its_size(size):
 def test_a_faint_suspicion_is_painted_over_and_gets_no_plate():
     patch = (plate_area(POINTS, -1, 0.7, (0.4, 0.15)) > 0) & (SURFACE.normals[..., 0] < -0.5)
     _, texture, parts, _ = redrawn(patch.float(), 0.32 * patch)
-    assert (texture - BLUE).abs().max() < 0.01
+    assert (texture - BLUE)[SHELL].abs().max() < 0.01
     assert (parts.argmax(0) == Part.PAINT).all()
 
 

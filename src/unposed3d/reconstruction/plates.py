@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import torch
-import torch.nn.functional as F
+from scipy import ndimage
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from unposed3d.body import Surface
 from unposed3d.body.parts import Part
 from unposed3d.body.plates import plate_area
 from unposed3d.fitting.evidence import Evidence
-from unposed3d.geometry.images import blur, ramp
+from unposed3d.geometry.images import ramp
 
 SUSPECT = (0.1, 0.3)  # probabilities at which wiping starts and is complete
 LIKELY = 0.4  # the mean probability over a plate that is drawn
@@ -21,16 +22,25 @@ WIDTHS, HEIGHTS, FRAME = (0.31, 0.52), (0.155, 0.115), 0.012
 LEVELS = torch.arange(0.25, 1.4, 0.01)  # above the ground
 UNSEEN_TONE, TONES, FRAME_TONE = 0.75, (0.3, 0.85), 0.3
 LARGEST = (0.56, 0.19)  # metres around a photographed plate, within which a faint suspicion is enough
-SHARPEN_MARGIN = 4  # texels around a wiped region, which must not be fitted to the photo either
+MARGIN = 4  # texels around a wiped region, which must not be fitted to the photo either
+FILL_SOURCES, FILL_METRIC = 16, torch.tensor([0.2, 0.12, 1])  # how many texels each is filled from, and which are near
 
 
-def _filled_in(texture: Tensor, hole: Tensor) -> Tensor:
-    """The texture [2, 3, H, W] with `hole` [H, W] smoothed over from its surroundings."""
-    kept = (hole == 0).float().expand(2, 1, -1, -1)
-    sums = F.avg_pool2d(torch.cat([texture * kept, kept], 1), 4)
-    sums = blur(sums, 1.0) + 0.02 * blur(sums, 4.0) + 1e-4 * sums.mean((2, 3), keepdim=True)
-    sums = F.interpolate(sums, scale_factor=4.0, mode="bilinear")
-    return texture.lerp(sums[:, :3] / sums[:, 3:], hole)
+def _filled_in(surface: Surface, texture: Tensor, hole: Tensor) -> Tensor:
+    """The texture [2, 3, H, W] with `hole` [H, W] filled from beside it, as a car's lines run level."""
+    inside = hole > 0
+    around = _grown(hole, 3 * MARGIN) & ~_grown(hole, MARGIN // 2)
+    if around.sum() < FILL_SOURCES:
+        return texture
+    places = surface.points * FILL_METRIC
+    nearest = KDTree(places[around]).query(places[inside], FILL_SOURCES)[1]
+    filled = texture.clone()
+    filled[..., inside] = texture[..., around][..., nearest].mean(-1)
+    return texture.lerp(filled, hole)
+
+
+def _grown(region: Tensor, texels: int) -> Tensor:
+    return torch.from_numpy(ndimage.maximum_filter((region > 0).numpy(), 2 * texels + 1))
 
 
 def _locate(surface: Surface, likelihood: Tensor, end: int) -> tuple[float, tuple[float, float]] | None:
@@ -64,7 +74,7 @@ def redraw_plates(
         around = plate_area(points, end, level, LARGEST) * (end * normals > 0) * in_photos
         wiped = torch.maximum(wiped, around * ramp(photographed, *(odds / 10 for odds in SUSPECT)))
 
-    plain, parts = _filled_in(texture, wiped), parts.clone()
+    plain, parts = _filled_in(surface, texture, wiped), parts.clone()
     parts[Part.PLATE] = 0
     for end, level, (width, height) in plates:
         face, framed = (
@@ -78,4 +88,4 @@ def redraw_plates(
     if keep:
         restored = (wiped > 0) * ramp(seen.quality, SHOWN / 2, SHOWN)
         return plain.lerp(seen.colors, restored), parts, (wiped > 0) & (restored < 1)
-    return plain, parts, F.max_pool2d(wiped[None], 2 * SHARPEN_MARGIN + 1, 1, SHARPEN_MARGIN) > 0
+    return plain, parts, _grown(wiped, MARGIN)[None]
