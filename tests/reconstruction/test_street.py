@@ -16,9 +16,10 @@ from unposed3d.geometry.cameras import azimuth_error, camera_errors, turn_toward
 from unposed3d.geometry.images import pixel_centres, sample
 from unposed3d.geometry.lens import pixels_of, rays_of
 from unposed3d.geometry.views import View
-from unposed3d.photos import finder, load_photo
+from unposed3d.photos import Sighting, finder, load_photo
 from unposed3d.photos.degrading import degraded, shrunk
 from unposed3d.photos.detector import Detection
+from unposed3d.reconstruction.refusal import find_flaws
 from unposed3d.runtime.seeding import seeded
 
 GREEN = torch.tensor([0.1, 0.9, 0.1]).view(3, 1, 1)
@@ -120,6 +121,15 @@ def test_something_that_is_no_car_is_refused_despite_its_mask(demo_mask):
     disc = np.hypot(*(np.indices(demo_mask.shape) - 300)) < 250
     with pytest.raises(unposed3d.NoVehicleError, match="doesn't look like a whole car"):
         unposed3d.reconstruct([stripes], masks=[disc])
+
+
+@pytest.mark.parametrize(("side", "surely_car", "refused"), [(60, True, False), (60, False, True), (300, True, True)])
+def test_the_detector_vouches_only_for_an_unfamiliar_car_that_is_hard_to_see(side, surely_car, refused):
+    mask = torch.zeros(400, 400, dtype=torch.bool)
+    mask[20 : 20 + side, 20 : 20 + side] = True
+    photo = load_photo(np.zeros((400, 400, 3), np.uint8))
+    sighting = Sighting(photo, mask, (20, 20, 20 + side, 20 + side), surely_car=surely_car)
+    assert (0 in find_flaws([sighting, sighting], torch.tensor([0.1, 0.9]), 0.37)) == refused
 
 
 @pytest.mark.parametrize("box", [None, (100, 100, 900, 600)])

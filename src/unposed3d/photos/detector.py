@@ -20,7 +20,7 @@ from unposed3d.runtime.precision import fast_dtype
 
 VEHICLE_LABELS = ("car", "truck", "bus")  # summed, because one vehicle's odds are split among them
 OTHER_TRAFFIC = ("bus", "motorcycle", "bicycle", "train", "boat", "airplane")
-SURELY_A_BUS = 0.9  # large vans get some of these odds
+SURE = 0.9  # large vans get some of a bus's odds, and pickups some of a car's
 # Input sizes, as the side of a square of equal area. The second is tried if the first finds nothing.
 INPUT_SIDES = (416, 800)
 CONTEXT, CONTEXT_SIDE = 0.5, 320  # around a given box: its share added on each side, and the input size
@@ -36,6 +36,7 @@ class Detection:
     box: Box
     prominence: float  # its share of the frame, lowered for doubt and for distance from the centre
     kind: str = "car"  # pickups and vans too; else the detector's own label
+    surely_car: bool = False  # and no lorry or tractor
 
 
 def detect_objects(photo: Photo, model: str) -> list[Detection]:
@@ -68,14 +69,19 @@ def _detect(network: Any, photo: Photo, side: int) -> list[Detection]:
     image = imagenet_normalized(resize_bytes(photo.pixels, width, height))
     logits, shares = run_on(network.device, _predict, image, network)
 
-    confidence, kinds = _classify(network, logits.float().softmax(-1))
+    confidence, kinds, surely_car = _classify(network, logits.float().softmax(-1))
     centres, sizes = shares.split(2, -1)  # [Q, 2] each, as shares of the frame
     centrality = 1 - OFF_CENTRE_PENALTY * 2 * (centres - 0.5).norm(dim=-1).clamp_max(0.5)
     prominence = confidence * sizes.prod(-1) * centrality
     frame = torch.tensor([photo.width, photo.height])
     boxes = box_convert(shares, "cxcywh", "xyxy") * frame.repeat(2)
     return [
-        Detection(clip_box(boxes[query].tolist(), photo.width, photo.height), float(prominence[query]), kinds[query])
+        Detection(
+            clip_box(boxes[query].tolist(), photo.width, photo.height),
+            float(prominence[query]),
+            kinds[query],
+            bool(surely_car[query]),
+        )
         for query in nms(boxes, confidence, DUPLICATE_IOU)
         if confidence[query] >= MIN_CONFIDENCE and (sizes[query] * frame).min() >= MIN_SIDE
     ]
@@ -87,14 +93,17 @@ def _predict(image: Tensor, network: Any) -> tuple[Tensor, Tensor]:
     return output.logits[0], output.pred_boxes[0]
 
 
-def _classify(network: Any, odds: Tensor) -> tuple[Tensor, list[str]]:
-    """Each query's confidence [Q] and kind, from its odds [Q, classes + 1], the last being for nothing."""
+def _classify(network: Any, odds: Tensor) -> tuple[Tensor, list[str], Tensor]:
+    """Each query's confidence, kind, and whether it is surely a car. The last of its `odds` is for nothing."""
     best, classes = odds[:, :-1].max(-1)
     vehicle = odds[:, _vehicle_classes(network)].sum(-1)
     labels = [network.config.id2label.get(index, "") for index in classes.tolist()]
-    is_bus = torch.tensor([label == "bus" for label in labels]) & (best > SURELY_A_BUS)
-    is_car = (vehicle >= best) & ~is_bus
-    return best.maximum(vehicle), ["car" if car else label for car, label in zip(is_car, labels, strict=True)]
+    surely_bus, surely_car = (
+        torch.tensor([label == kind for label in labels]) & (best > SURE) for kind in ("bus", "car")
+    )
+    is_car = (vehicle >= best) & ~surely_bus
+    kinds = ["car" if car else label for car, label in zip(is_car, labels, strict=True)]
+    return best.maximum(vehicle), kinds, surely_car
 
 
 def _vehicle_classes(network: Any) -> list[int]:

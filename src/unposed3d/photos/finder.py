@@ -53,14 +53,16 @@ class CarFinder:
         else:
             objects = detect_around(photo, region, str(self.detector))
         overlaps = box_iou(torch.tensor([found.box for found in objects]).view(-1, 4), torch.tensor([region]))[:, 0]
-        if objects and overlaps.max() >= SAME_OBJECT_IOU and (kind := objects[overlaps.argmax()].kind) in OTHER_TRAFFIC:
-            raise NoVehicleError(f"{photo.name}: the vehicle at {region} is {_a(kind)}, not a car")
+        itself = objects[overlaps.argmax()] if objects and overlaps.max() >= SAME_OBJECT_IOU else Detection(region, 0)
+        if itself.kind in OTHER_TRAFFIC:
+            raise NoVehicleError(f"{photo.name}: the vehicle at {region} is {_a(itself.kind)}, not a car")
         nearby = [found for found, overlap in zip(objects, overlaps, strict=True) if 0 < overlap < SAME_OBJECT_IOU]
         in_front = [found.box for found in nearby if _stands_in_front(found, region)][:MOST_IN_FRONT]
         car, hidden = segment_vehicle(photo, region, in_front, str(self.segmenter))
         if not is_large_enough(car):
             raise NoVehicleError(f"no vehicle found in {photo.name} at {region}")
-        return _reviewed(Sighting(photo, car, tight_box(car), warnings, hidden if in_front else None))
+        sighting = Sighting(photo, car, tight_box(car), warnings, hidden if in_front else None)
+        return _reviewed(replace(sighting, surely_car=itself.surely_car))
 
 
 def _a(kind: str) -> str:

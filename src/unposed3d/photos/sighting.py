@@ -16,6 +16,7 @@ class Sighting:
     warnings: tuple[str, ...] = ()
     hidden: Tensor | None = field(default=None, repr=False)  # [H, W], bool: things that stand in front of the car
     flaw: str = ""  # why no car can be built from this, if none can
+    surely_car: bool = False  # by the detector
 
     @property
     def edge_contacts(self) -> list[float]:

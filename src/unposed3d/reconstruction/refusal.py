@@ -16,10 +16,12 @@ NOT_A_CAR = "this doesn't look like a whole car; it may be a close-up, a bus, a 
 
 
 def _strictness(sighting: Sighting) -> float:
-    """A real car that is small, hidden or cut off looks unfamiliar too."""
+    """A real car that is small, hidden or cut off looks unfamiliar too, so there the detector's word counts."""
     x0, y0, x1, y1 = sighting.box
     obstructed = sighting.hidden is not None or sighting.frame_contact > CUT_OFF_CONTACT
-    return LENIENCE if obstructed or max(x1 - x0, y1 - y0) < CLEAR_PIXELS else 1.0
+    if not obstructed and max(x1 - x0, y1 - y0) >= CLEAR_PIXELS:
+        return 1.0
+    return 0.0 if sighting.surely_car and sighting.frame_contact <= CUT_OFF_CONTACT else LENIENCE
 
 
 def find_flaws(sightings: Sequence[Sighting], familiarity: Tensor, least_familiarity: float) -> dict[int, str]:
