@@ -30,20 +30,20 @@ class Doubt:
     reason: str
 
 
-BASE_ERROR = 0.109
+BASE_ERROR = 0.1
 DOUBTS = {
-    "coarse": Doubt(0.006, 1.0, "the car is small in the picture, so its details are guessed"),
-    "soft": Doubt(0.027, 0.55, "the car is blurred"),
-    "flat": Doubt(0.04, 0.6, "the car is dark or against the light, so its colours are unsure"),
-    "hidden": Doubt(0.064, 0.1, "part of the car is hidden or cut off, and was filled in"),
+    "coarse": Doubt(0.005, 1.0, "the car is small in the picture, so its details are guessed"),
+    "soft": Doubt(0.031, 0.55, "the car is blurred"),
+    "flat": Doubt(0.043, 0.6, "the car is dark or against the light, so its colours are unsure"),
+    "hidden": Doubt(0.026, 0.1, "part of the car is hidden or cut off, and was filled in"),
     # Set by hand, because the recipe's trials hold too few reversed cars.
     "heading": Doubt(0.15, 0.15, "it is hard to tell which way the car faces; check that it isn't reversed"),
-    "misfit": Doubt(1.14, math.inf, ""),  # has its own warning
+    "misfit": Doubt(1.18, math.inf, ""),  # has its own warning
     "unfamiliar": Doubt(
-        0.049, 0.45, "the car is unlike those the model learned from, so its shape and size are unsure"
+        0.056, 0.45, "the car is unlike those the model learned from, so its shape and size are unsure"
     ),
-    "size": Doubt(0.28, 0.07, "the car's size and proportions are hard to judge from its looks"),
-    "unseen": Doubt(0.036, 0.62, "only one end of the car is shown, so its sides and length are guessed"),
+    "size": Doubt(0.38, 0.07, "the car's size and proportions are hard to judge from its looks"),
+    "unseen": Doubt(0.041, 0.62, "only one end of the car is shown, so its sides and length are guessed"),
 }
 
 
