@@ -1,7 +1,7 @@
 """The picture on a wheel, and the point about which it must spin.
 
-A loaded tyre is flat at the bottom, and a fit is never exact, so the photographed rim lies a centimetre or more off the
-middle of our round wheel. Spun about the axle it would wobble, so its picture spins about its own centre instead.
+A photographed rim can lie a centimetre or more off the middle of its wheel. Spun about the axle it would wobble, so its
+picture spins about its own centre instead.
 """
 
 from __future__ import annotations
