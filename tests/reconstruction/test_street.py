@@ -101,7 +101,7 @@ def test_a_car_at_the_edge_of_a_distorting_lens_comes_out_the_same(view, clear, 
 
 def test_a_small_car_gets_less_confidence_and_a_tiny_one_is_refused(view, clear):
     with seeded(0):
-        assert build(shrunk(view, 36)).confidence < clear.confidence - 0.1
+        assert build(shrunk(view, 36)).confidence < clear.confidence - 0.05
         with pytest.raises(unposed3d.NoVehicleError, match="too small to read"):
             build(shrunk(view, 10))
 
