@@ -26,7 +26,7 @@ def is_posed(frame: Frame) -> bool:
     return frame.pose is not None and frame.intrinsics is not None and frame.mask is not None
 
 
-def check_pose(view: View, photo: Path) -> None:
+def check_sees_car(view: View, photo: Path) -> None:
     """Refuse a camera that doesn't see the car near its mask, as when a matrix is inverted or has other axes."""
     middle = view.camera.to_camera_frame(CAR_MIDDLE)[0]
     ray = rays_of(view.box.view(2, 2).mean(0), view.camera.intrinsics, None)
@@ -69,7 +69,7 @@ class PosedFrame:
         """The car's part of the photo, as a pinhole camera sees it, with the car at most `car_height` pixels tall."""
         photo = self._read_photo()
         view = self.view(photo, load_mask(self.mask, photo), car_height)
-        check_pose(view, self.photo)
+        check_sees_car(view, self.photo)
         return view
 
     def view(self, photo: Photo, mask: Tensor, car_height: int) -> View:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import torch
 import torch.nn.functional as F
 from scipy import ndimage
-from scipy.spatial import ConvexHull
 from torch import Tensor
 
 from unposed3d.asset import Body
@@ -14,6 +13,7 @@ from unposed3d.body.splatting import normals_of
 from unposed3d.editing.skin import Skin
 from unposed3d.geometry import Splats
 from unposed3d.geometry.images import blur, ramp
+from unposed3d.geometry.patches import beyond_outline, largest_patch
 
 SMOOTHING, DOUBT, WIDEST_DENT = 2.0, 5.0, 12.0  # texels: of the parts' edges, colour's pull on them, and their flaws
 SMALLEST_WINDOW = 20  # texels
@@ -67,8 +67,7 @@ def _windows(skin: Skin, glass: Tensor) -> Tensor:
     ):
         pane, places = glass & facing, torch.stack([across, up], -1)
         if pane.sum() >= SMALLEST_WINDOW:
-            edges = torch.from_numpy(ConvexHull(places[pane], qhull_options="QJ").equations).float()
-            inside = (places @ edges[:, :2].T + edges[:, 2]).amax(-1) < WINDOW_FRAME
+            inside = beyond_outline(places, places[pane]) < WINDOW_FRAME
             windows |= inside & (_depth(pane) > -WIDEST_DENT)
     return windows
 
@@ -77,9 +76,8 @@ def _plates(skin: Skin, labelled: Tensor) -> Tensor:
     """A rectangle [H, W] around each end's largest upright patch of plate. Other such patches are mistakes."""
     (_, y, z), plates = skin.points.unbind(-1), torch.zeros_like(labelled)
     for end in (skin.normals[..., 0] > 0.6, skin.normals[..., 0] < -0.6):
-        patches = torch.from_numpy(ndimage.label(labelled & end)[0])
-        if patches.any():
-            plate = patches == patches[patches > 0].mode().values
+        if (labelled & end).any():
+            plate = largest_patch(labelled & end)
             plates |= end & (y <= y[plate].max()) & (z >= z[plate].min()) & (z <= z[plate].max())
     return plates
 

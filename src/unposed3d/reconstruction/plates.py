@@ -65,7 +65,7 @@ def _locate(surface: Surface, likelihood: Tensor, end: int) -> Plate | None:
     middle = (area > 0) & (y < WIDTHS[0] / 2)
     windows = ((z[middle] - LEVELS[:, None]).abs() < HEIGHTS[1] / 2) * area[middle]
     odds = windows @ likelihood[middle] / (WIDTHS[0] / 2 * HEIGHTS[1])
-    if not middle.any() or odds.max() < LIKELY:
+    if odds.max() < LIKELY:
         return None
     level = float(LEVELS[odds > 0.9 * odds.max()].median())
     band = ((z - level).abs() < HEIGHTS[1] / 2) * area

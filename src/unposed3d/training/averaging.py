@@ -7,8 +7,6 @@ from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
-from scipy import ndimage
-from scipy.spatial import ConvexHull
 from torch import Tensor
 
 from unposed3d.body import Shape, grid
@@ -16,6 +14,7 @@ from unposed3d.body.parts import Part
 from unposed3d.body.surface import SHELL
 from unposed3d.body.warping import find_flow, guide, warp
 from unposed3d.geometry.images import blur, ramp
+from unposed3d.geometry.patches import beyond_outline, largest_patch
 from unposed3d.model.archetypes import Archetypes
 from unposed3d.training.cache import Record
 from unposed3d.training.textures import SKY_SHEEN
@@ -74,9 +73,8 @@ def _convex_cover(points: Tensor, region: Tensor) -> Tensor:
     """Soft cover [H, W] of the convex outline of a screen's `region` [H, W], as seen square on."""
     profile = points[..., ::2] - points[region][:, ::2].mean(0)
     depth, along = (profile @ torch.linalg.eigh(profile[region].T.cov()).eigenvectors).unbind(-1)
-    places = torch.stack([along, points[..., 1], torch.ones_like(along)], -1)
-    sides = ConvexHull(grid.both_sides(places[region]).flatten(0, 1)[:, :2]).equations
-    outside = (places @ torch.from_numpy(sides).float().T).amax(-1)
+    places = torch.stack([along, points[..., 1]], -1)
+    outside = beyond_outline(places, torch.cat([places[region], places[region] * grid.MIRROR[:2]]))
     return ramp(outside, SCREEN_EDGE, -SCREEN_EDGE) * (depth.abs() < SCREEN_DEPTH)
 
 
@@ -86,10 +84,10 @@ def _with_clean_screens(shape: Shape, layers: Tensor, parts: Tensor) -> tuple[Te
     forwards, sideways, _ = grid.normals(points).unbind(-1)
     for end in (1, -1):
         facing = (end * forwards > 0.15) & (sideways < 0.55) & (points[..., 2] > shape.mirror[0, 2] - 0.15)
-        patches = torch.from_numpy(ndimage.label(facing & (blur(parts[Part.GLASS], 1.5) > 0.45))[0])
-        if patches.count_nonzero() < 100:
+        labelled = facing & (blur(parts[Part.GLASS], 1.5) > 0.45)
+        if labelled.sum() < 100:
             continue
-        glass = patches == patches[patches > 0].mode().values
+        glass = largest_patch(labelled)
         screen = _convex_cover(points, glass)
         clear = (glass & (parts[Part.GLASS] > 0.7)).float()[None]
         sums = torch.cat([layers[:3] * clear, clear])

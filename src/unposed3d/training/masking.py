@@ -13,7 +13,7 @@ from pathlib import Path
 from rich.progress import track
 
 from unposed3d.datasets import Car, Frame
-from unposed3d.datasets.posed import check_pose
+from unposed3d.datasets.posed import check_sees_car
 from unposed3d.datasets.prepared import (
     INDEX_FILE,
     MaskedPhoto,
@@ -89,7 +89,7 @@ def _masked(frame: Frame, finder: CarFinder) -> Iterator[MaskedPhoto]:
         pose = None if frame.intrinsics is None else frame.pose
         if pose is not None:
             shot = shot.seen_by(turned(replace(shot.view.camera, world_to_camera=pose), shot.turn))
-            check_pose(shot.view, frame.photo)
+            check_sees_car(shot.view, frame.photo)
         yield MaskedPhoto(shot.view, shot.focal_known, posed=pose is not None)
 
 
