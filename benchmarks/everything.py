@@ -28,11 +28,11 @@ from transformers import DetrForObjectDetection, Dinov2Model, Sam2Model
 import unposed3d
 from unposed3d.asset.filming import write_turntable
 from unposed3d.datasets import read_cars
+from unposed3d.datasets.prepare import prepare
 from unposed3d.model.weights import load_model
 from unposed3d.runtime.hub import load_pretrained
 from unposed3d.scene import read_description
 from unposed3d.training.config import load_config
-from unposed3d.training.masking import prepare
 from unposed3d.training.tuning import tune
 
 KITTI_CAMERA = {"intrinsics": [721.5, 721.5, 610, 173], "height": 1.65}

@@ -1,6 +1,6 @@
 """Time every export, warm, and measure the meshes and the spinning wheels.
 
-    python benchmarks/export.py ASSETS
+    python -m benchmarks.export ASSETS
 
 ASSETS is an asset, or a folder of them. The first one is timed.
 """
@@ -18,11 +18,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from tests.mesh_likeness import compare_mesh
 from unposed3d.asset import Vehicle
 from unposed3d.asset.collection import asset_folders
 from unposed3d.body.rims import find_centre
 from unposed3d.editing import repaint, resize, turn_wheels
-from unposed3d.evaluation.meshes import compare_mesh
 from unposed3d.exporters import FORMATS, export
 from unposed3d.geometry import Cameras, Splats, intrinsic_matrix, look_at
 from unposed3d.meshing import build_mesh

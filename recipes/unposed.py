@@ -15,7 +15,7 @@ import torch
 
 from unposed3d.datasets import read_cars
 from unposed3d.datasets.catalogue import read_catalogue
-from unposed3d.training.masking import prepare
+from unposed3d.datasets.prepare import prepare
 
 HELD_BACK = ("0", "3", "5")  # the endings of the test and development listings
 STUDIO_PHOTOS = 7  # of each car's 16

@@ -11,7 +11,7 @@ from unposed3d.body.space import bending_modes, principal_modes
 from unposed3d.body.splatting import splat_parts
 from unposed3d.body.surface import ATLAS_HEIGHT, ATLAS_WIDTH, SHELL_WIDTH, WHEELS
 from unposed3d.body.wheels import STOCK, share_wheels, stock_wheel
-from unposed3d.fitting.solver import sample_points
+from unposed3d.reconstruction.shape.solver import sample_points
 from unposed3d.render import render
 
 factors = st.tuples(*[st.floats(0.75, 1.3)] * 3).map(torch.tensor)

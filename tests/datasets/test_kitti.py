@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from tests.datasets.writers import save, write, write_kitti_calibration
 from unposed3d import InputError
 from unposed3d.datasets import read_cars
-from unposed3d.datasets.kitti_calibration import format_calibration, read_calibration
-from unposed3d.datasets.kitti_frames import lidar_bytes, object_frames, read_lidar
-from unposed3d.datasets.kitti_labels import Label, format_label, format_labels, parse_label, read_labels
+from unposed3d.datasets.kitti.calibration import format_calibration, read_calibration
+from unposed3d.datasets.kitti.frames import lidar_bytes, object_frames, read_lidar
+from unposed3d.datasets.kitti.labels import Label, format_label, format_labels, parse_label, read_labels
 
 ROW = "Car 0.20 1 -1.57 10.00 20.00 110.00 90.00 1.50 1.60 3.90 0.00 1.65 10.00 -1.57"
 

@@ -11,15 +11,15 @@ from tests.toys import camera_at, photograph, toy_vehicle
 from unposed3d import InputError
 from unposed3d.cli import main
 from unposed3d.datasets import read_cars
-from unposed3d.datasets.kitti_calibration import read_calibration
-from unposed3d.datasets.kitti_labels import Label, format_labels
+from unposed3d.datasets.kitti.calibration import read_calibration
+from unposed3d.datasets.kitti.labels import Label, format_labels
 from unposed3d.evaluation import orienting, street
 from unposed3d.evaluation.aligning import fit_camera
 from unposed3d.evaluation.surfaces import size_of
-from unposed3d.fitting.poses import corrected
 from unposed3d.geometry import Cameras, rigid_matrix
 from unposed3d.geometry.cameras import azimuth_error
 from unposed3d.geometry.views import window_on_car
+from unposed3d.reconstruction.shape.camera_corrections import corrected
 
 UPSIDE_DOWN = rigid_matrix(torch.tensor([[-1.0, 0, 0], [0, 0, -1], [0, -1, 0]]), torch.tensor([0.0, 0.7, 0]))
 

@@ -10,9 +10,9 @@ import trimesh
 from PIL import Image
 from scenariogeneration import xosc
 
+from tests.mesh_likeness import compare_mesh
 from tests.outsiders import gltf_faults
 from tests.specimens import red_car
-from unposed3d.evaluation.meshes import compare_mesh
 from unposed3d.exporters import export
 
 WHEELS = ["wheel_front_left", "wheel_front_right", "wheel_rear_left", "wheel_rear_right"]

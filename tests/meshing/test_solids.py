@@ -5,12 +5,12 @@ import trimesh
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.mesh_likeness import draw_mesh
 from tests.specimens import RIM_SAG, needles, red_car
 from unposed3d.body import Shape, template
 from unposed3d.body.parts import Part
 from unposed3d.body.rims import find_centre
 from unposed3d.body.space import bending_modes, piece_modes
-from unposed3d.evaluation.meshes import draw_mesh
 from unposed3d.geometry import Cameras, intrinsic_matrix, look_at
 from unposed3d.meshing import build_mesh, closed_surface
 from unposed3d.meshing.solids import COARSE, FINE, body_solid

@@ -13,7 +13,7 @@ from unposed3d.photos import CarFinder, gather_sightings, load_photo, video, wal
 from unposed3d.photos.detector import Detection
 from unposed3d.photos.keyframes import MAX_KEYFRAMES, pick_keyframes
 from unposed3d.photos.tracking import Candidate, describe, follow_main_vehicle
-from unposed3d.photos.video import Frame, read_frames, write_video
+from unposed3d.photos.video import VideoFrame, read_frames, write_video
 from unposed3d.runtime.errors import InputError, NoVehicleError
 
 COLOURS = [(200, 30, 30), (30, 200, 30), (30, 30, 200)]
@@ -32,12 +32,12 @@ def write_phone_clip(path: Path, frames: list[np.ndarray]) -> None:
         container.mux(stream.encode())
 
 
-def panning(positions: Iterable[int]) -> Iterator[Frame]:
+def panning(positions: Iterable[int]) -> Iterator[VideoFrame]:
     """Views of a long wall. Only every third frame is sharp."""
     wall = np.random.default_rng(0).integers(0, 255, (8, 200), np.uint8).repeat(8, 0).repeat(8, 1)
     for index, x in enumerate(positions):
         grey = ndimage.gaussian_filter(wall[:, x : x + 64], 2 if index % 3 else 0)
-        yield Frame(index, av.VideoFrame.from_ndarray(grey, format="gray"), 1)
+        yield VideoFrame(index, av.VideoFrame.from_ndarray(grey, format="gray"), 1)
 
 
 def car(colour: tuple, x: int, prominence: float) -> Candidate:
@@ -150,7 +150,7 @@ def test_keyframes_are_sharp_and_spread_by_motion_in_bounded_memory() -> None:
     positions = [*range(0, 400, 4), *[400] * 200, *range(400, 800, 4)]
     alive = weakref.WeakValueDictionary()
 
-    def watched() -> Iterator[Frame]:
+    def watched() -> Iterator[VideoFrame]:
         for frame in panning(positions):
             alive[frame.index] = frame
             assert len(alive) <= MAX_KEYFRAMES + 3

@@ -7,8 +7,8 @@ from unposed3d.body import Surface, template
 from unposed3d.body.parts import Part
 from unposed3d.body.plates import plate_area
 from unposed3d.body.surface import SHELL, WHEELS
-from unposed3d.fitting.evidence import Evidence
-from unposed3d.reconstruction.plates import redraw_plates
+from unposed3d.reconstruction.appearance.evidence import Evidence
+from unposed3d.reconstruction.appearance.plates import redraw_plates
 
 SURFACE = Surface.of(template())
 POINTS = SURFACE.points.movedim(-1, 0)

@@ -6,7 +6,7 @@ from unposed3d.body import Shape, Surface, template, to_splats
 from unposed3d.body.rims import find_centre
 from unposed3d.body.surface import ATLAS_HEIGHT, ATLAS_WIDTH, WHEELS, wheel_reach
 from unposed3d.body.wheels import stock_wheel
-from unposed3d.reconstruction.wheels import paint_wheels
+from unposed3d.reconstruction.appearance.wheels import paint_wheels
 
 GOLD = stock_wheel() * torch.tensor([1.4, 1.1, 0.4]).view(3, 1, 1)
 

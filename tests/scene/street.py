@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from PIL import Image
 
 from tests.toys import toy_vehicle
-from unposed3d.datasets.kitti_labels import Label, format_labels
+from unposed3d.datasets.kitti.labels import Label, format_labels
 from unposed3d.geometry import Cameras, colors_to_sh, rigid_matrix
 from unposed3d.scene import Box, Frame, RealObject, Sun, Sweep, kitti_rows
 from unposed3d.scene.world import kitti

@@ -13,9 +13,9 @@ from unposed3d.scene.augmenting import traffic
 from unposed3d.scene.augmenting.road import find_road
 from unposed3d.scene.augmenting.traffic import choose_places, tyre_prints
 from unposed3d.scene.cars.placing import Course
+from unposed3d.scene.measuring.camera_response import CameraResponse
 from unposed3d.scene.measuring.daylight import judge_daylight
 from unposed3d.scene.measuring.ground import Ground, ground_of
-from unposed3d.scene.measuring.look import Look
 from unposed3d.scene.measuring.surroundings import Surroundings
 
 CAR = (4.2, 1.8, 1.5)
@@ -65,7 +65,7 @@ def test_a_cameras_blur_and_noise_are_measured(sigma, noise):
     squares = ((0.9 * x + 0.4 * y) // 170 + (0.9 * y - 0.4 * x) // 170) % 2
     scene = torch.nn.functional.avg_pool2d(blur(0.25 + 0.5 * squares, 2 * sigma)[None], 2)
     grain = noise * torch.randn(scene.shape, generator=torch.Generator().manual_seed(0))
-    look = Look.of([(255 * (scene + grain)).round().byte().expand(3, -1, -1)])
+    look = CameraResponse.of([(255 * (scene + grain)).round().byte().expand(3, -1, -1)])
     assert look.blur[0] == pytest.approx(sigma, rel=0.2)
     assert look.noise[0] == pytest.approx(noise, rel=0.2)
     assert look.noise[1] < 0.001

@@ -10,7 +10,7 @@ from unposed3d.body.parts import Part
 from unposed3d.geometry import colors_to_sh
 from unposed3d.scene import Placement, Scene, insert
 from unposed3d.scene.drawing.plates import with_registration
-from unposed3d.scene.measuring.look import Look
+from unposed3d.scene.measuring.camera_response import CameraResponse
 
 
 def put(frame, *places, gloss=True):
@@ -63,7 +63,7 @@ def test_a_plate_that_was_kept_stays_as_it_is():
 
 
 def test_noise_fades_in_the_dark():
-    look, alpha = Look(noise=(0.02, 0.0), level=0.5), torch.ones(64, 64)
+    look, alpha = CameraResponse(noise=(0.02, 0.0), level=0.5), torch.ones(64, 64)
     dark, light = (look.recorded(level * alpha.expand(3, -1, -1), alpha, torch.Generator()) for level in (0.02, 0.9))
     assert light.std() == pytest.approx(0.02, rel=0.05)
     assert dark.std() < 0.005
@@ -72,5 +72,5 @@ def test_noise_fades_in_the_dark():
 def test_dark_foliage_does_not_tint_the_cameras_black():
     image = Street().frame().image
     image[:, :30] = torch.tensor([10, 28, 12], dtype=torch.uint8).view(3, 1, 1)
-    black = Look.of([image]).recorded(torch.zeros(3, 4, 4), torch.ones(4, 4), torch.Generator())
+    black = CameraResponse.of([image]).recorded(torch.zeros(3, 4, 4), torch.ones(4, 4), torch.Generator())
     assert (255 * black).mean((1, 2)).tolist() == pytest.approx([10, 10, 10], abs=0.5)

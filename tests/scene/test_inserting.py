@@ -14,7 +14,7 @@ from tests.scene.street import ASPHALT, CAMERA_HEIGHT, LENS, LIDAR, SHADE, Stree
 from unposed3d import InputError
 from unposed3d.asset import Body
 from unposed3d.body.parts import Part
-from unposed3d.datasets.kitti_labels import Label
+from unposed3d.datasets.kitti.labels import Label
 from unposed3d.geometry import Cameras, Splats, colors_to_sh
 from unposed3d.geometry.boxes import moved
 from unposed3d.geometry.images import mask_box

@@ -20,11 +20,11 @@ import unposed3d
 from tests.toys import toy_vehicle, write_posed_car
 from unposed3d.cli import main
 from unposed3d.cli.assets import DEMO_PICTURE
+from unposed3d.datasets import prepare as preparing
 from unposed3d.datasets import read_cars
 from unposed3d.datasets.prepared import PreparedSet, shard_path
 from unposed3d.model.weights import BUNDLED, load_model
 from unposed3d.photos.video import write_video
-from unposed3d.training import masking
 from unposed3d.training.config import TrainConfig
 from unposed3d.training.loop import Trainer, make_accelerator
 from unposed3d.training.stage2 import Stage2, _sample, inliers
@@ -95,7 +95,7 @@ def test_two_processes_train_one_model(prepared, tmp_path):
 
 def test_a_killed_prepare_resumes_and_a_changed_photo_is_redone(fleet, tmp_path, monkeypatch):
     source = shutil.copytree(fleet, tmp_path / "source", ignore=shutil.ignore_patterns("*.jpg", "wall.png"))
-    write, written = masking._write_shard, []
+    write, written = preparing._write_shard, []
 
     def die_at_the_second(cars, *arguments):
         written.append(cars[0].name)
@@ -103,16 +103,16 @@ def test_a_killed_prepare_resumes_and_a_changed_photo_is_redone(fleet, tmp_path,
             raise KeyboardInterrupt
         write(cars, *arguments)
 
-    monkeypatch.setattr(masking, "SHARD_PHOTOS", 3)
-    monkeypatch.setattr(masking, "_write_shard", die_at_the_second)
+    monkeypatch.setattr(preparing, "SHARD_PHOTOS", 3)
+    monkeypatch.setattr(preparing, "_write_shard", die_at_the_second)
     with pytest.raises(KeyboardInterrupt):
-        masking.prepare(read_cars(source), tmp_path / "out")
+        preparing.prepare(read_cars(source), tmp_path / "out")
     with pytest.raises(unposed3d.InputError, match="not fully prepared"):
         PreparedSet(tmp_path / "out")
-    assert masking.prepare(read_cars(source), tmp_path / "out", part=(1, 2)) is None
-    assert masking.prepare(read_cars(source), tmp_path / "out", part=(0, 2)) == masking.Tally(3, 9, 0)
+    assert preparing.prepare(read_cars(source), tmp_path / "out", part=(1, 2)) is None
+    assert preparing.prepare(read_cars(source), tmp_path / "out", part=(0, 2)) == preparing.Tally(3, 9, 0)
     Image.open(source / "car0/0.png").convert("L").save(source / "car0/0.png")
-    masking.prepare(read_cars(source), tmp_path / "out")
+    preparing.prepare(read_cars(source), tmp_path / "out")
     assert written == ["car0", "car1", "car1", "car2", "car0"]
 
 
@@ -120,10 +120,10 @@ def test_a_failing_device_skips_no_photo_and_a_damaged_shard_is_made_again(tmp_p
     with monkeypatch.context() as patch:
         patch.setenv("UNPOSED3D_DEVICE", "cuda:99")
         with pytest.raises(unposed3d.ModelError, match="no device"):
-            masking.prepare(read_cars(DEMO_PICTURE), tmp_path)
-    assert masking.prepare(read_cars(DEMO_PICTURE), tmp_path) == masking.Tally(1, 1, 0)
+            preparing.prepare(read_cars(DEMO_PICTURE), tmp_path)
+    assert preparing.prepare(read_cars(DEMO_PICTURE), tmp_path) == preparing.Tally(1, 1, 0)
     shard_path(tmp_path, 0).write_bytes(b"")
-    assert masking.prepare(read_cars(DEMO_PICTURE), tmp_path) == masking.Tally(1, 1, 0)
+    assert preparing.prepare(read_cars(DEMO_PICTURE), tmp_path) == preparing.Tally(1, 1, 0)
 
 
 def test_a_damaged_checkpoint_is_named(tmp_path):
@@ -134,24 +134,24 @@ def test_a_damaged_checkpoint_is_named(tmp_path):
 
 def test_a_clip_becomes_a_car(tmp_path):
     write_video(tmp_path / "clips/car.mp4", [np.asarray(Image.open(DEMO_PICTURE).reduce(2))] * 2, fps=2)
-    assert masking.prepare(read_cars(tmp_path / "clips"), tmp_path / "out").cars == 1
+    assert preparing.prepare(read_cars(tmp_path / "clips"), tmp_path / "out").cars == 1
 
 
 def test_poses_and_sizes_survive_preparing(tmp_path):
     write_posed_car(tmp_path / "cars/car", toy_vehicle().splats, [4.6, 1.8, 1.5], views=2)
     (source,) = read_cars(tmp_path / "cars")
-    masking.prepare([source], tmp_path / "out")
+    preparing.prepare([source], tmp_path / "out")
     (car,) = PreparedSet(tmp_path / "out")
     assert car.posed
     torch.testing.assert_close(car.frames[1].load().camera.world_to_camera, source.frames[1].pose)
     inverted = replace(source.frames[0], pose=source.frames[0].pose.inverse())
-    assert masking.prepare([replace(source, frames=(inverted, source.frames[1]))], tmp_path / "out").skipped == 1
+    assert preparing.prepare([replace(source, frames=(inverted, source.frames[1]))], tmp_path / "out").skipped == 1
 
 
 def test_prepare_leaves_other_folders_alone(fleet, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(unposed3d.InputError, match="not empty"):
-        masking.prepare(read_cars(fleet), tmp_path)
+        preparing.prepare(read_cars(fleet), tmp_path)
 
 
 def test_the_image_loss_reaches_rotation_translation_and_focal_length(prepared, tmp_path):

@@ -13,9 +13,9 @@ from unposed3d.model.config import PAPER, ModelConfig
 from unposed3d.model.weights import load_model
 from unposed3d.training import loop
 from unposed3d.training.config import Schedule, TrainConfig, load_config
-from unposed3d.training.leaning import street_weights
 from unposed3d.training.record import claim_run
 from unposed3d.training.run import train
+from unposed3d.training.size_prior import street_weights
 from unposed3d.training.stage1 import Stage1
 from unposed3d.training.tuning import tune
 

@@ -1,5 +1,6 @@
 """A reconstructed vehicle as plain data, and its folder on disk."""
 
-from unposed3d.asset.vehicle import Body, ModelIdentity, PhotoCamera, Vehicle
+from unposed3d.asset.body import Body
+from unposed3d.asset.vehicle import ModelIdentity, PhotoCamera, Vehicle
 
 __all__ = ["Body", "ModelIdentity", "PhotoCamera", "Vehicle"]

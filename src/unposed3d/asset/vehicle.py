@@ -12,10 +12,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
-from safetensors.torch import load_file, save
 from torch import Tensor
 
-from unposed3d.body import Shape
+from unposed3d.asset.body import Body
 from unposed3d.body.chassis import Wheel, wheels_of
 from unposed3d.body.rims import Rim
 from unposed3d.geometry import Cameras, Splats
@@ -65,14 +64,6 @@ class ModelIdentity:
     name: str
     sha256: str  # of the weights' file
     terms: str
-
-
-@dataclass(frozen=True, eq=False)
-class Body:
-    """The closed surface under the splats."""
-
-    shape: Shape
-    parts: Tensor  # [splats], uint8: a body.parts.Part for each splat
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +123,7 @@ class Vehicle:
             cameras=tuple(
                 PhotoCamera.of(entry.photo, entry.camera.scaled(factor), entry.distortion) for entry in self.cameras
             ),
-            body=self.body and Body(Shape(self.body.shape.vector * factor), self.body.parts),
+            body=self.body and self.body.scaled(factor),
         )
 
     def save(self, directory: PathLike, overwrite: bool = False) -> None:
@@ -154,14 +145,7 @@ class Vehicle:
             write_ply(self.splats, draft / SPLATS_FILE)
             (draft / RECORD_FILE).write_text(json.dumps(record, indent=1, default=np.ndarray.tolist) + "\n")
             if self.body:
-                shape = self.body.shape
-                pieces = {
-                    "shell": shape.shell,
-                    "wheels": shape.wheels,
-                    "mirror": shape.mirror,
-                    "parts": self.body.parts,
-                }
-                (draft / BODY_FILE).write_bytes(save({name: piece.clone() for name, piece in pieces.items()}))
+                self.body.save(draft / BODY_FILE)
             if self.preview:
                 self.preview.save(draft / PREVIEW_FILE, compress_level=1)
 
@@ -182,19 +166,10 @@ class Vehicle:
                 model=ModelIdentity(**record["model"]),
                 cameras=tuple(map(PhotoCamera.from_json, record["cameras"])),
                 warnings=tuple(record["warnings"]),
-                body=_read_body(folder / BODY_FILE, len(splats)),
+                body=Body.load(folder / BODY_FILE, len(splats)),
                 preview=_read_preview(folder / PREVIEW_FILE),
                 confidence=None if record.get("confidence") is None else float(record["confidence"]),
             )
-
-
-def _read_body(path: Path, splats: int) -> Body | None:
-    if not path.exists():
-        return None
-    pieces = load_file(path)
-    if len(pieces["parts"]) != splats:
-        raise ValueError(f"{SPLATS_FILE} was edited and no longer matches {BODY_FILE}; remove the latter")
-    return Body(Shape.from_pieces(pieces["shell"], pieces["wheels"], pieces["mirror"]), pieces["parts"].clone())
 
 
 def _read_preview(path: Path) -> Image.Image | None:

@@ -28,11 +28,12 @@ def prepare(
     if out.resolve().is_relative_to(source.resolve()):
         raise InputError(f"--out must be outside {source}")
     from unposed3d.datasets import read_cars
-    from unposed3d.training import masking
+    from unposed3d.datasets.prepare import SKIPPED_FILE
+    from unposed3d.datasets.prepare import prepare as prepare_set
 
     part = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))  # as torchrun sets them
-    if tally := masking.prepare(read_cars(source), out, max_photos, part):
-        skipped = f" Skipped {tally.skipped:,} files: see {out / masking.SKIPPED_FILE}" if tally.skipped else ""
+    if tally := prepare_set(read_cars(source), out, max_photos, part):
+        skipped = f" Skipped {tally.skipped:,} files: see {out / SKIPPED_FILE}" if tally.skipped else ""
         print(f"Wrote {out}: {tally.photos:,} photos of {tally.cars:,} cars.{skipped}")
     else:
         print(f"Process {part[0]} of {part[1]} has made its shards. The last one to finish completes {out}.")

@@ -15,7 +15,7 @@ from unposed3d.asset import Vehicle
 from unposed3d.body.parts import Part
 from unposed3d.body.splatting import normals_of
 from unposed3d.editing.finish import refinished
-from unposed3d.editing.masking import paint_mask
+from unposed3d.editing.paint_mask import paint_mask
 from unposed3d.editing.skin import Skin
 from unposed3d.geometry import colors_to_sh
 from unposed3d.runtime.errors import InputError

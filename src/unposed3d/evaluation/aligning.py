@@ -6,11 +6,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from unposed3d.fitting.equations import NormalEquations, cauchy_weight
-from unposed3d.fitting.poses import corrected, sensitivity
 from unposed3d.geometry import Cameras, Splats
 from unposed3d.geometry.images import blur, pixel_centres, resize
 from unposed3d.geometry.views import View
+from unposed3d.reconstruction.shape.camera_corrections import corrected, sensitivity
+from unposed3d.reconstruction.shape.equations import NormalEquations, cauchy_weight
 from unposed3d.render import render
 
 STAGES = ((48, 1.5, 4), (64, 1.0, 4), (128, 0.8, 4))  # the image's width, its blur in pixels, and the steps

@@ -100,14 +100,14 @@ def paint_scores(vehicle: Vehicle, original: Vehicle) -> Scores:
 
 
 @dataclass(frozen=True)
-class Stage:
+class Setup:
     """A frame that an asset is drawn into."""
 
     real: View  # its mask is where both the real car and the asset show
     backdrop: Backdrop
 
     @staticmethod
-    def of(frame: Frame, vehicle: Vehicle) -> Stage:
+    def of(frame: Frame, vehicle: Vehicle) -> Setup:
         sighting = CarFinder().find(load_photo(frame.photo), frame.box, frame.mask)
         image, camera = sighting.photo.pixels / 255, PosedFrame(frame).camera
         clear = torch.ones(image.shape[1:]) if sighting.hidden is None else (~sighting.hidden).float()
@@ -116,7 +116,7 @@ class Stage:
         both = (real.mask > 0.5) & (render(vehicle.splats, real.camera).alpha > 0.9)
         if both.sum() < FEWEST_PIXELS:
             raise InputError(f"the asset misses the car in {frame.photo.name}")
-        return Stage(replace(real, mask=both.float()), Backdrop(empty.image, empty.camera, empty.mask))
+        return Setup(replace(real, mask=both.float()), Backdrop(empty.image, empty.camera, empty.mask))
 
     def draw(self, vehicle: Vehicle) -> View:
         return replace(self.real, image=render(vehicle.splats, self.real.camera, self.backdrop.image).color)
@@ -130,7 +130,7 @@ class Stage:
         return [view.reframed(window).image for view in (self.real, *map(self.draw, vehicles))]
 
 
-def _versions(vehicle: Vehicle, stage: Stage, seed: str, sheet: Sheet) -> Iterator[tuple[str, Vehicle]]:
+def _versions(vehicle: Vehicle, stage: Setup, seed: str, sheet: Sheet) -> Iterator[tuple[str, Vehicle]]:
     yield from ((UNDISTURBED, vehicle), (LEFT_ALONE, harmonize(vehicle, [stage.backdrop])))
     for signs in SIGNS:
         wrong = disturbed(vehicle, seed, signs)
@@ -168,7 +168,7 @@ def run(job: Job) -> Results:
             record = {"car": subject.name, "input": case.inputs[0].photo.name, "target": case.targets[0].photo.name}
             try:
                 vehicle = build(job, case.inputs).with_length(float(subject.size[0]))
-                stage = Stage.of(case.targets[0], vehicle)
+                stage = Setup.of(case.targets[0], vehicle)
             except REFUSALS as error:
                 records.append({**record, "refusal": str(error)})
                 continue

@@ -18,8 +18,8 @@ from transformers import DetrForObjectDetection, DetrImageProcessor
 
 from unposed3d.asset.collection import asset_folders
 from unposed3d.asset.viewing import to_image
-from unposed3d.datasets.kitti_frames import KittiFrame, kitti_folders, object_frames, sequence_labels, sequences
-from unposed3d.datasets.kitti_labels import Label, format_label, parse_label, read_labels
+from unposed3d.datasets.kitti.frames import KittiFrame, kitti_folders, object_frames, sequence_labels, sequences
+from unposed3d.datasets.kitti.labels import Label, format_label, parse_label, read_labels
 from unposed3d.evaluation.results import Job, Results, Scores
 from unposed3d.evaluation.street import LEAST_HEIGHT
 from unposed3d.geometry.boxes import moved
@@ -55,7 +55,7 @@ FIGURES = {
 
 
 @dataclass(frozen=True)
-class Trial:
+class InsertionTrial:
     """One car in one frame. A real one has only the first fields."""
 
     frame: str
@@ -108,16 +108,16 @@ def wheel_heights(contacts: Tensor, points: Tensor) -> tuple[float | None, ...]:
     return tuple(heights)
 
 
-def _inserted(name: str, insertion: Insertion, composite: Composite, detector: Detector) -> dict[int, Trial]:
+def _inserted(name: str, insertion: Insertion, composite: Composite, detector: Detector) -> dict[int, InsertionTrial]:
     """By each car's number. Boxes are taken as they are written, to two decimals."""
     labels = {number: parse_label(format_label(label)) for number, label in kitti_rows.car_labels(composite).items()}
     boxes = {number: Box.at_pose(kitti.to_world() @ label.pose, label.size) for number, label in labels.items()}
     assert composite.sweep
     points, trials = moved(composite.sweep.rows[:, :3], composite.sweep.to_world), {}
     for (number, box), found in zip(boxes.items(), detector.finds(composite.image, list(labels.values())), strict=True):
-        car, own = insertion.trips[number - 1].at(0), points[composite.point_instances == number]
+        car, own = insertion.trajectories[number - 1].at(0), points[composite.point_instances == number]
         others = itertools.chain(boxes.values(), (thing.box for thing in composite.frame.objects))
-        trials[number] = Trial(
+        trials[number] = InsertionTrial(
             name,
             found,
             points=len(own),
@@ -130,14 +130,14 @@ def _inserted(name: str, insertion: Insertion, composite: Composite, detector: D
 
 def frame_seconds(frame: Frame, insertion: Insertion, clock: Callable[[], float] = time.perf_counter) -> float:
     """From a frame's pixels and points to its composite, with cars that are harmonized and have been drawn before."""
-    cars = [Placement(trip.lit, trip.box(0).position[:2], trip.box(0).heading) for trip in insertion.trips]
+    cars = [Placement(trip.lit, trip.box(0).position[:2], trip.box(0).heading) for trip in insertion.trajectories]
     for _ in range(2):
         start = clock()
         insert(Scene([replace(frame)]), cars, harmonize=False, segment=False)[0]
     return clock() - start
 
 
-def summarize(trials: Sequence[Trial]) -> Scores:
+def summarize(trials: Sequence[InsertionTrial]) -> Scores:
     clear = [trial.found for trial in trials if trial.found is not None]
     scores: Scores = {"clear": len(clear), "cars": len(trials)}
     if clear:
@@ -165,7 +165,7 @@ def run(job: Job, library: Path | None, seeds: Sequence[int] = SEEDS) -> Results
     for files, labels in track(frames, "Evaluating"):
         frame, name = kitti.read_frame(files, labels), str(files.image.relative_to(job.data))
         cars = [label for label in labels if label.kind == "Car"]
-        real += [Trial(name, found) for found in detector.finds(to_image(frame.image / 255), cars)]
+        real += [InsertionTrial(name, found) for found in detector.finds(to_image(frame.image / 255), cars)]
         for seed in seeds:
             insertion, used = Filling(seed).fill(frame, assets)
             composite = insertion[0]

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from unposed3d.asset import Vehicle
 from unposed3d.datasets import Car, Frame, kitti, nurec, read_cars, recognise_layout
-from unposed3d.datasets.kitti_labels import Label
+from unposed3d.datasets.kitti.labels import Label
 from unposed3d.datasets.posed import PosedFrame
 from unposed3d.evaluation.appearance import FULL_DETAIL, Target, beside_its_photo
 from unposed3d.evaluation.labelled import WORST_AZIMUTH, build
@@ -62,7 +62,7 @@ class Subject:
 
 
 @dataclass(frozen=True)
-class Trial:
+class StreetTrial:
     case: Case
     azimuth_errors: list[float]  # one for each input
     scores: Scores = field(default_factory=dict)
@@ -122,12 +122,12 @@ def _appearance(vehicle: Vehicle, case: Case, length: float, lpips: Lpips, sheet
     return [target.score(splats) for target in targets]
 
 
-def _run_subject(job: Job, subject: Subject, lpips: Lpips, sheets: dict[str, Sheet]) -> Iterator[Trial]:
+def _run_subject(job: Job, subject: Subject, lpips: Lpips, sheets: dict[str, Sheet]) -> Iterator[StreetTrial]:
     for case in subject.cases:
         try:
             vehicle = build(job, case.inputs)
         except REFUSALS as error:
-            yield Trial(case, [WORST_AZIMUTH] * len(case.inputs), refusal=str(error))
+            yield StreetTrial(case, [WORST_AZIMUTH] * len(case.inputs), refusal=str(error))
             continue
         pairs = zip(vehicle.cameras, case.inputs, strict=True)
         errors = [float(azimuth_error(found.camera, PosedFrame(frame).camera)) for found, frame in pairs]
@@ -136,7 +136,7 @@ def _run_subject(job: Job, subject: Subject, lpips: Lpips, sheets: dict[str, She
         looks = _appearance(vehicle, case, float(subject.size[0]), lpips, sheets["targets"] if shown else Sheet(0))
         if shown and sheets["cars"].has_room and (view := _masked(case.inputs[0])):
             sheets["cars"].add(*beside_its_photo(view, vehicle))
-        yield Trial(case, errors, size_errors(size_of(vehicle), subject.size) | means(looks), len(looks))
+        yield StreetTrial(case, errors, size_errors(size_of(vehicle), subject.size) | means(looks), len(looks))
 
 
 def weighted_median(values: Sequence[float], weights: Sequence[float]) -> float:
@@ -145,7 +145,7 @@ def weighted_median(values: Sequence[float], weights: Sequence[float]) -> float:
     return float(around.mean())
 
 
-def summarize(vehicles: Sequence[tuple[Subject, list[Trial]]]) -> Scores:
+def summarize(vehicles: Sequence[tuple[Subject, list[StreetTrial]]]) -> Scores:
     """Each vehicle weighs the same, however many views it has."""
     errors, weights, each = [], [], []
     for subject, trials in vehicles:

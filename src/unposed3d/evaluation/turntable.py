@@ -18,13 +18,13 @@ from unposed3d.datasets import PosedCar, PosedFrame, read_posed_cars
 from unposed3d.evaluation.appearance import APPEARANCE_FIGURES, Judge, beside_its_photo
 from unposed3d.evaluation.results import REFUSALS, Job, Results, Scores, means
 from unposed3d.evaluation.surfaces import SIZE_FIGURES, compare_surfaces, size_errors, size_of
-from unposed3d.fitting.survey import survey
 from unposed3d.geometry import Cameras
 from unposed3d.geometry.cameras import azimuth_error, camera_errors
 from unposed3d.geometry.images import mask_box
 from unposed3d.losses import Lpips
 from unposed3d.photos import load_photo
 from unposed3d.reconstruction import reconstruct
+from unposed3d.reconstruction.shape.posed_fit import fit_posed_views
 from unposed3d.runtime.errors import InputError
 
 PHOTO_COUNTS = (1, 4, 8)
@@ -45,7 +45,7 @@ FIGURES = {
 
 
 @dataclass(frozen=True)
-class Trial:
+class TurntableTrial:
     """One car, reconstructed from the numbered photos. A refused one has no scores, and says why."""
 
     car: str
@@ -80,7 +80,7 @@ def _camera_scores(found: Cameras, true: Cameras) -> Scores:
 
 
 def _against_a_fit(vehicle: Vehicle, car: PosedCar) -> Scores:
-    return compare_surfaces(vehicle, survey([frame.load() for frame in car.frames], car.size))
+    return compare_surfaces(vehicle, fit_posed_views([frame.load() for frame in car.frames], car.size))
 
 
 def _zoomed_length(job: Job, frame: PosedFrame, car: PosedCar, rank: int) -> Scores:
@@ -102,7 +102,7 @@ def score_cars(
         if not 0 < counts[0] <= counts[-1] < len(car.frames):
             raise InputError(f"{car.name} has {len(car.frames)} photos: use from 1 to {len(car.frames) - 1} as inputs")
     lpips, sheets = Lpips(), {str(count): job.sheet() for count in counts}
-    trials: dict[str, list[Trial]] = {column: [] for column in sheets}
+    trials: dict[str, list[TurntableTrial]] = {column: [] for column in sheets}
     for rank, car in enumerate(track(cars, "Evaluating")):
         judge = Judge(car.frames, lpips)
         for count, group, sheet in zip(counts, trials.values(), sheets.values(), strict=True):
@@ -111,7 +111,7 @@ def score_cars(
             try:
                 vehicle = reconstruct([frame.photo for frame in frames], refine=job.refine, model=job.model)
             except REFUSALS as error:
-                group.append(Trial(car.name, inputs, refusal=str(error)))
+                group.append(TurntableTrial(car.name, inputs, refusal=str(error)))
                 continue
             targets = [index for index in range(len(car.frames)) if index not in inputs]
             scaled = vehicle.with_length(float(car.size[0]))
@@ -120,7 +120,9 @@ def score_cars(
             if count == 1:
                 scores |= _zoomed_length(job, frames[0], car, rank) | compare_shape(vehicle, car)
             pairs = zip(scaled.cameras, frames, strict=True)
-            group.append(Trial(car.name, inputs, scores, [_camera_scores(a.camera, b.camera) for a, b in pairs]))
+            group.append(
+                TurntableTrial(car.name, inputs, scores, [_camera_scores(a.camera, b.camera) for a, b in pairs])
+            )
             if sheet.has_room:
                 sheet.add(*beside_its_photo(frames[0].load(), vehicle))
     records = [
@@ -131,7 +133,7 @@ def score_cars(
     return Results("Photos", FIGURES, {column: summarize(group) for column, group in trials.items()}, records, sheets)
 
 
-def summarize(trials: Sequence[Trial]) -> Scores:
+def summarize(trials: Sequence[TurntableTrial]) -> Scores:
     """Means over the cars, the median camera errors over their photos, and how many were refused."""
     summary = {"cars": len(trials), "refused": sum(bool(trial.refusal) for trial in trials)}
     errors = [error for trial in trials for error in trial.camera_errors]

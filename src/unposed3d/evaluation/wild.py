@@ -21,7 +21,7 @@ from unposed3d.model.weights import load_model
 from unposed3d.photos import CarFinder, load_photo
 from unposed3d.photos.finder import CUT_OFF_CONTACT
 from unposed3d.reconstruction.encoding import encode
-from unposed3d.reconstruction.predict import predict
+from unposed3d.reconstruction.shape.predict import predict
 from unposed3d.reconstruction.shots import Shot
 from unposed3d.runtime.errors import InputError, NoVehicleError
 

@@ -13,7 +13,7 @@ from PIL import Image
 
 from unposed3d.asset import Vehicle
 from unposed3d.asset.contact import contact_shadow, opacity_of
-from unposed3d.exporters.cargo import Cargo, shadow_decal
+from unposed3d.exporters.request import ExportRequest, shadow_decal
 from unposed3d.geometry.transform import Similarity
 from unposed3d.meshing import Triangles, build_mesh
 
@@ -35,23 +35,23 @@ class Piece:
 
 
 def write_catalog(
-    cargoes: Iterable[Cargo], folder: Path, suffix: str, write_model: Callable[[list[Piece], Path], None]
+    cargoes: Iterable[ExportRequest], folder: Path, suffix: str, write_model: Callable[[list[Piece], Path], None]
 ) -> None:
     """The catalog, and beside it each car's textures and its model, which ends in `suffix`."""
     root = Element("OpenSCENARIO")
     date = datetime.now(UTC).isoformat(timespec="seconds")
     _add(root, "FileHeader", revMajor="1", revMinor="2", date=date, description="Vehicles", author="unposed3d")
     catalog = _add(root, "Catalog", name=CATALOG_NAME)
-    for cargo in cargoes:
-        model = cargo.stem + suffix
-        write_model(_pieces(cargo, folder), folder / model)
-        _describe(_add(catalog, "Vehicle", name=cargo.name, vehicleCategory="car", model3d=model), cargo.vehicle)
+    for request in cargoes:
+        model = request.stem + suffix
+        write_model(_pieces(request, folder), folder / model)
+        _describe(_add(catalog, "Vehicle", name=request.name, vehicleCategory="car", model3d=model), request.vehicle)
     indent(root)
     ElementTree(root).write(folder / f"{CATALOG_NAME}.xosc", "utf-8", xml_declaration=True)
 
 
-def _pieces(cargo: Cargo, folder: Path) -> list[Piece]:
-    car, to_rear_axle = build_mesh(cargo.vehicle), Similarity.shift(-cargo.vehicle.wheels[-1].centre[0], 0, 0)
+def _pieces(request: ExportRequest, folder: Path) -> list[Piece]:
+    car, to_rear_axle = build_mesh(request.vehicle), Similarity.shift(-request.vehicle.wheels[-1].centre[0], 0, 0)
 
     def saved(image: Image.Image, name: str) -> str:
         image.save(folder / name, compress_level=3)
@@ -61,14 +61,14 @@ def _pieces(cargo: Cargo, folder: Path) -> list[Piece]:
         upwards = replace(triangles, uv=triangles.uv * torch.tensor([1, -1]) + torch.tensor([0, 1]))
         return Piece(name, upwards, to_rear_axle @ pose, texture, is_shadow=name == "shadow")
 
-    paint = saved(car.texture, f"{cargo.stem}.png")
+    paint = saved(car.texture, f"{request.stem}.png")
     pieces = [piece("body", car.body, Similarity(), paint)]
     for wheel, triangles in car.wheels.items():
-        pieces.append(piece(f"wheel_{wheel.name}", triangles, wheel.pose(cargo.spin, cargo.steer), paint))
-    if cargo.shadow:
-        shadow = contact_shadow(cargo.vehicle)
+        pieces.append(piece(f"wheel_{wheel.name}", triangles, wheel.pose(request.spin, request.steer), paint))
+    if request.shadow:
+        shadow = contact_shadow(request.vehicle)
         rectangle, image = shadow_decal(shadow, opacity_of(shadow.values))
-        pieces.append(piece("shadow", rectangle, Similarity(), saved(image, f"{cargo.stem}.shadow.png")))
+        pieces.append(piece("shadow", rectangle, Similarity(), saved(image, f"{request.stem}.shadow.png")))
     return pieces
 
 

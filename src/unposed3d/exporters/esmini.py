@@ -7,8 +7,8 @@ from string import Template
 
 from torch import Tensor
 
-from unposed3d.exporters.cargo import Cargo
 from unposed3d.exporters.catalog import Piece, write_catalog
+from unposed3d.exporters.request import ExportRequest
 from unposed3d.geometry import rigid_matrix
 
 WHEEL_NAMES = {
@@ -44,7 +44,7 @@ Matrix { $matrix } }
 DRAWN_LAST = 'RenderingHint 2 RenderBinMode USE_RENDERBIN_DETAILS BinNumber 10 BinName "DepthSortedBin"'
 
 
-def write(cargoes: Iterable[Cargo], folder: Path) -> None:
+def write(cargoes: Iterable[ExportRequest], folder: Path) -> None:
     write_catalog(cargoes, folder, ".osgt", _write_scene)
 
 

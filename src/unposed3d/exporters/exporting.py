@@ -10,9 +10,9 @@ from rich.progress import track
 
 from unposed3d.asset import Vehicle
 from unposed3d.asset.vehicle import RECORD_FILE, SPLATS_FILE
-from unposed3d.exporters.cargo import Cargo
 from unposed3d.exporters.formats import FORMATS
 from unposed3d.exporters.naming import Sources, file_stem, name_sources
+from unposed3d.exporters.request import ExportRequest
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike, atomic_directory, atomic_file, check_destination
 from unposed3d.splatfiles.checks import finite_splats
@@ -51,7 +51,7 @@ def export(
         raise InputError(f"there is no format {format!r}; choose from {', '.join(FORMATS)}")
     target, out, sources = FORMATS[format], Path(path), name_sources(vehicles)
 
-    def load_in_turn() -> Generator[Cargo, None, None]:
+    def load_in_turn() -> Generator[ExportRequest, None, None]:
         quiet = not progress or len(sources) == 1
         for name, source in track(sources.items(), "Exporting", transient=True, disable=quiet):
             vehicle = source if isinstance(source, Vehicle) else Vehicle.load(source)
@@ -59,7 +59,7 @@ def export(
                 raise InputError(f"{name} has no splats, or some whose values are not finite")
             if target.needs_body:
                 vehicle.body_for(f"exporting {name} as {format}")
-            yield Cargo(name, vehicle, shadow, spin, steer)
+            yield ExportRequest(name, vehicle, shadow, spin, steer)
 
     if file := _single_file(out, format, list(sources)):
         _check_replaceable(file, overwrite)
@@ -74,9 +74,9 @@ def export(
             target.write_catalog(cargoes, draft)
         elif target.write_car:
             is_whole_folder = len(sources) == 1 and not target.suffixes
-            for cargo in cargoes:
+            for request in cargoes:
                 target.write_car(
-                    cargo, draft if is_whole_folder else draft / (cargo.stem + "".join(target.suffixes[:1]))
+                    request, draft if is_whole_folder else draft / (request.stem + "".join(target.suffixes[:1]))
                 )
     return list(sources)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from unposed3d.exporters import esmini, gltf, hugsim, mesh, nurec, openscenario, spz, supersplat, usd
-from unposed3d.exporters.cargo import Cargo
+from unposed3d.exporters.request import ExportRequest
 
 
 @dataclass(frozen=True)
@@ -16,8 +16,8 @@ class Format:
 
     summary: str
     suffixes: tuple[str, ...] = ()  # of a car's one file, the usual one first; none if the format is a folder
-    write_car: Callable[[Cargo, Path], None] | None = None
-    write_catalog: Callable[[Iterable[Cargo], Path], None] | None = None
+    write_car: Callable[[ExportRequest, Path], None] | None = None
+    write_catalog: Callable[[Iterable[ExportRequest], Path], None] | None = None
     needs_body: bool = False
 
 

@@ -7,15 +7,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from unposed3d.exporters.cargo import Cargo
 from unposed3d.exporters.glb import LEFT_UP_FORWARD, Glb
+from unposed3d.exporters.request import ExportRequest
 
 EXTENSION = "KHR_gaussian_splatting"
 POINTS = 0
 
 
-def write(cargo: Cargo, path: Path) -> None:
-    splats = LEFT_UP_FORWARD.splats(cargo.splats)
+def write(request: ExportRequest, path: Path) -> None:
+    splats = LEFT_UP_FORWARD.splats(request.splats)
     own = {
         "ROTATION": roma.quat_wxyz_to_xyzw(F.normalize(splats.wxyz)),
         "SCALE": splats.scales,
@@ -34,7 +34,7 @@ def write(cargo: Cargo, path: Path) -> None:
         "attributes": {name: glb.attribute(attribute) for name, attribute in values.items()},
         "extensions": {EXTENSION: {"kernel": "ellipse", "colorSpace": "srgb_rec709_display"}},
     }
-    glb.save(glb.node(cargo.name, primitive), path)
+    glb.save(glb.node(request.name, primitive), path)
 
 
 def _to_linear(srgb: Tensor) -> Tensor:

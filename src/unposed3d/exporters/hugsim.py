@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 
-from unposed3d.exporters.cargo import Cargo
+from unposed3d.exporters.request import ExportRequest
 from unposed3d.geometry.transform import Similarity
 from unposed3d.splatfiles.ply import MIN_SCALE, OPACITY_MARGIN
 
@@ -21,8 +21,8 @@ _saved_device: ContextVar[str | None] = ContextVar("saved_device", default=None)
 torch.serialization.register_package(-13, lambda storage: _saved_device.get(), lambda storage, location: None)
 
 
-def write(cargo: Cargo, folder: Path) -> None:
-    splats, vehicle = FORWARD_DOWN_LEFT.splats(cargo.splats), cargo.vehicle
+def write(request: ExportRequest, folder: Path) -> None:
+    splats, vehicle = FORWARD_DOWN_LEFT.splats(request.splats), request.vehicle
     tensors = (
         splats.means,
         splats.sh[:, :1],

@@ -6,8 +6,8 @@ from typing import Any
 import roma
 
 from unposed3d.asset.contact import contact_shadow
-from unposed3d.exporters.cargo import Cargo, shadow_decal
 from unposed3d.exporters.glb import LEFT_UP_FORWARD, Glb
+from unposed3d.exporters.request import ExportRequest, shadow_decal
 from unposed3d.meshing import Triangles, build_mesh, collision_hull
 
 ROUGHNESS = 0.5
@@ -15,8 +15,8 @@ ROUGHNESS = 0.5
 BLACK = {"baseColorFactor": [0, 0, 0, 1], "metallicFactor": 1, "roughnessFactor": 1}
 
 
-def write(cargo: Cargo, path: Path) -> None:
-    car, glb = build_mesh(cargo.vehicle), Glb()
+def write(request: ExportRequest, path: Path) -> None:
+    car, glb = build_mesh(request.vehicle), Glb()
 
     def material(name: str, surface: dict[str, Any], **more: Any) -> int:
         surface = {"metallicFactor": 0, "roughnessFactor": ROUGHNESS, **surface}
@@ -32,7 +32,7 @@ def write(cargo: Cargo, path: Path) -> None:
     painted = material("car", {"baseColorTexture": {"index": glb.texture(car.texture)}})
     children = [node("body", car.body, painted)]
     for wheel, triangles in car.wheels.items():
-        pose = LEFT_UP_FORWARD @ wheel.pose(cargo.spin, cargo.steer) @ LEFT_UP_FORWARD.inverse()
+        pose = LEFT_UP_FORWARD @ wheel.pose(request.spin, request.steer) @ LEFT_UP_FORWARD.inverse()
         placement = {
             "translation": pose.translation.tolist(),
             "rotation": roma.rotmat_to_unitquat(pose.rotation).tolist(),
@@ -40,9 +40,9 @@ def write(cargo: Cargo, path: Path) -> None:
         children.append(node(f"wheel_{wheel.name}", triangles, painted, **placement))
     invisible = material("invisible", {"baseColorFactor": [0, 0, 0, 0]}, alphaMode="MASK")
     children.append(node("collision_hull", collision_hull(car.whole.vertices), invisible))
-    if cargo.shadow:
-        shadow = contact_shadow(cargo.vehicle)
+    if request.shadow:
+        shadow = contact_shadow(request.vehicle)
         rectangle, image = shadow_decal(shadow, shadow.values)  # glTF blends in linear light
         surface = BLACK | {"baseColorTexture": {"index": glb.texture(image)}}
         children.append(node("shadow", rectangle, material("shadow", surface, alphaMode="BLEND")))
-    glb.save(glb.add("nodes", {"name": cargo.name, "children": children}), path)
+    glb.save(glb.add("nodes", {"name": request.name, "children": children}), path)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from unposed3d.exporters.cargo import Cargo
+from unposed3d.exporters.request import ExportRequest
 from unposed3d.geometry.transform import Similarity
 from unposed3d.splatfiles import write_ply
 
@@ -13,12 +13,12 @@ FORWARD_UP_RIGHT = Similarity.to_axes("x", "z", "-y")
 LABEL_CLASS = "automobile"
 
 
-def write(cargoes: Iterable[Cargo], folder: Path) -> None:
+def write(cargoes: Iterable[ExportRequest], folder: Path) -> None:
     assets = {}
-    for cargo in cargoes:
-        size = [float(side) for side in (cargo.vehicle.length, cargo.vehicle.width, cargo.vehicle.height)]
+    for request in cargoes:
+        size = [float(side) for side in (request.vehicle.length, request.vehicle.width, request.vehicle.height)]
         to_unit_box = Similarity(scale=1 / max(size)) @ FORWARD_UP_RIGHT @ Similarity.shift(0, 0, -size[2] / 2)
-        ply_file = f"{LABEL_CLASS}/{cargo.stem}/gaussians.ply"
-        write_ply(to_unit_box.splats(cargo.splats), folder / ply_file)
-        assets[cargo.name] = {"ply_file": ply_file, "label_class": LABEL_CLASS, "cuboids_dims": size}
+        ply_file = f"{LABEL_CLASS}/{request.stem}/gaussians.ply"
+        write_ply(to_unit_box.splats(request.splats), folder / ply_file)
+        assets[request.name] = {"ply_file": ply_file, "label_class": LABEL_CLASS, "cuboids_dims": size}
     (folder / "metadata.yaml").write_text(yaml.safe_dump({"assets": assets}))

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from unposed3d.exporters.cargo import Cargo
 from unposed3d.exporters.catalog import Piece, write_catalog
+from unposed3d.exporters.request import ExportRequest
 
 
-def write(cargoes: Iterable[Cargo], folder: Path) -> None:
+def write(cargoes: Iterable[ExportRequest], folder: Path) -> None:
     write_catalog(cargoes, folder, ".obj", _write_obj)
 
 

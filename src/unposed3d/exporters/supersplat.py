@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from unposed3d.exporters.cargo import Cargo
+from unposed3d.exporters.request import ExportRequest
 from unposed3d.geometry.transform import Similarity
 from unposed3d.splatfiles import write_ply
 
 RIGHT_DOWN_FORWARD = Similarity.to_axes("-y", "-z", "x")
 
 
-def write(cargo: Cargo, path: Path) -> None:
-    write_ply(RIGHT_DOWN_FORWARD.splats(cargo.splats), path)
+def write(request: ExportRequest, path: Path) -> None:
+    write_ply(RIGHT_DOWN_FORWARD.splats(request.splats), path)

@@ -7,18 +7,18 @@ import roma
 import torch
 import torch.nn.functional as F
 
-from unposed3d.exporters.cargo import Cargo
+from unposed3d.exporters.request import ExportRequest
 from unposed3d.runtime.errors import InputError
 
 REACH = 3  # standard deviations, at which a splat ends
 
 
-def write(cargo: Cargo, path: Path) -> None:
+def write(request: ExportRequest, path: Path) -> None:
     if not find_spec("pxr"):
         raise InputError("usd needs the `usd` extra: in a checkout, pip install '.[usd]'")
     from pxr import Sdf, Tf, Usd, UsdGeom, UsdVol, Vt
 
-    splats = cargo.splats
+    splats = request.splats
     xyzw = roma.quat_wxyz_to_xyzw(F.normalize(splats.wxyz))  # the order of a GfQuatf in memory
     reach = REACH * (roma.unitquat_to_rotmat(xyzw) * splats.scales[:, None]).norm(dim=-1)
     extent = torch.stack([(splats.means - reach).amin(0), (splats.means + reach).amax(0)])

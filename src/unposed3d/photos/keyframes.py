@@ -8,7 +8,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
-from unposed3d.photos.video import Frame
+from unposed3d.photos.video import VideoFrame
 
 MAX_KEYFRAMES = 48  # a clip with enough motion gives between half of this and all of it
 SHARPNESS_SIDE = 480  # pixels
@@ -19,12 +19,12 @@ RECENT_STEPS = 8
 
 @dataclass(frozen=True)
 class Keyframe:
-    frame: Frame
+    frame: VideoFrame
     sharpness: float
     progress: int  # steps of motion since the clip began
 
 
-def pick_keyframes(frames: Iterable[Frame]) -> list[Keyframe]:
+def pick_keyframes(frames: Iterable[VideoFrame]) -> list[Keyframe]:
     """The sharpest frame of each equal stretch of motion. Stretches double whenever there are too many."""
     stretch = 1
     kept: list[Keyframe] = []
@@ -44,7 +44,7 @@ def _sharpest_per_stretch(keyframes: list[Keyframe], stretch: int) -> list[Keyfr
     return list(best.values())
 
 
-def _measure(frames: Iterable[Frame]) -> Iterator[Keyframe]:
+def _measure(frames: Iterable[VideoFrame]) -> Iterator[Keyframe]:
     """A step of motion is a view unlike every recent one, so that swaying and refocusing don't add up."""
     reformatter = VideoReformatter()
     recent: deque[NDArray[np.float32]] = deque(maxlen=RECENT_STEPS)

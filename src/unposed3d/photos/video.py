@@ -28,7 +28,7 @@ H264_OPTIONS = {"crf": "17", "colorspace": "bt709", "color_primaries": "bt709", 
 
 
 @dataclass(frozen=True)
-class Frame:
+class VideoFrame:
     """A decoded frame, kept in the codec's compact layout until its pixels are needed."""
 
     index: int
@@ -47,7 +47,7 @@ def is_video(path: PathLike) -> bool:
     return Path(path).suffix.lower() in VIDEO_SUFFIXES
 
 
-def read_frames(path: Path) -> Iterator[Frame]:
+def read_frames(path: Path) -> Iterator[VideoFrame]:
     """A clip's frames, one at a time. A long clip gives only evenly spread ones that can be decoded on their own."""
     samples = _choose_samples(path)
     with _opened(path) as (container, stream):
@@ -55,7 +55,7 @@ def read_frames(path: Path) -> Iterator[Frame]:
         stream.codec_context.thread_type = "SLICE" if samples else "AUTO"
         pictures = _decode_only(samples, container, stream) if samples else enumerate(container.decode(stream))
         for index, picture in pictures:
-            yield Frame(index, picture, pixel_aspect, in_standard_range)
+            yield VideoFrame(index, picture, pixel_aspect, in_standard_range)
 
 
 @contextmanager

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from unposed3d.fitting.poses import metres_per_pixel
 from unposed3d.geometry.images import blur, luma
-from unposed3d.reconstruction.predict import CoarseCar
+from unposed3d.reconstruction.shape.camera_corrections import metres_per_pixel
+from unposed3d.reconstruction.shape.predict import CoarseCar
 from unposed3d.reconstruction.shots import Shot
 
 SHARP_PIXEL = 0.01  # metres

@@ -7,30 +7,26 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from numpy.typing import ArrayLike
 from torch import Tensor
 
 from unposed3d.asset import Body, ModelIdentity, PhotoCamera, Vehicle
-from unposed3d.body import Shape, Surface, to_splats
-from unposed3d.body.splatting import splat_parts, texel_values
-from unposed3d.fitting.sharpening import sharpen
+from unposed3d.body import Shape
 from unposed3d.geometry import Splats
-from unposed3d.geometry.images import ramp
 from unposed3d.geometry.lens import Distortion
 from unposed3d.model.weights import Model, load_model
 from unposed3d.photos import CarFinder, ImageSource, gather_sightings
 from unposed3d.photos.gather import one_each
+from unposed3d.reconstruction.appearance.paint import paint_splats
 from unposed3d.reconstruction.confidence import judge
 from unposed3d.reconstruction.encoding import Encoded
-from unposed3d.reconstruction.occlusion import with_hidden_parts
-from unposed3d.reconstruction.paint import paint
-from unposed3d.reconstruction.predict import predict
 from unposed3d.reconstruction.preview import draw_preview
-from unposed3d.reconstruction.refine import centred, refine_geometry
 from unposed3d.reconstruction.refusal import find_flaws
 from unposed3d.reconstruction.same_car import check_same_car
 from unposed3d.reconstruction.second_look import encode_carefully
+from unposed3d.reconstruction.shape.occlusion import with_hidden_parts
+from unposed3d.reconstruction.shape.predict import predict
+from unposed3d.reconstruction.shape.refine import centred, refine_geometry
 from unposed3d.reconstruction.shots import Shot
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike
@@ -152,11 +148,6 @@ def _on_surface(
         warning = f"{shot.name}: the car's outline fits poorly, perhaps with a door open; {outcome}"
         shots[number] = replace(shot, warnings=(*shot.warnings, warning))
 
-    surface = Surface.of(shape)
     views = [shots[number].view for number in usable]
-    paintwork = paint(model, surface, views, encoded.features[usable], keep_plates)
-    splats = to_splats(surface, paintwork.texture)
-    if refine:
-        freedom = texel_values(surface, ramp(paintwork.copied, 0.3, 0.7))[:, 0]
-        splats = sharpen(splats, paintwork.views, F.pad(freedom, (0, len(splats) - len(freedom))))
-    return splats, Body(shape, splat_parts(surface, paintwork.parts, len(splats))), shots
+    splats, parts = paint_splats(model, shape, views, encoded[usable], keep_plates, refine)
+    return splats, Body(shape, parts), shots

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from unposed3d.model.weights import Model
 from unposed3d.reconstruction.encoding import Encoded
-from unposed3d.reconstruction.predict import run_network
+from unposed3d.reconstruction.shape.predict import run_network
 from unposed3d.runtime.errors import InputError
 
 # Differences that photos of one car don't reach, even under different light.

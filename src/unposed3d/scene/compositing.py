@@ -11,13 +11,13 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from unposed3d.scene.cars.posed import PosedCar
+from unposed3d.scene.cars.placed import PlacedCar
 from unposed3d.scene.drawing.layers import Layer, draw
 from unposed3d.scene.drawing.shadows import shaded, shadow_of
 from unposed3d.scene.labels import CarLabel, ObjectLabel, label_car, label_object
 from unposed3d.scene.lidar.scanning import scan
+from unposed3d.scene.measuring.camera_response import CameraResponse
 from unposed3d.scene.measuring.daylight import Daylight
-from unposed3d.scene.measuring.look import Look
 from unposed3d.scene.measuring.surroundings import Surroundings
 from unposed3d.scene.world.frames import Frame, Sweep
 from unposed3d.scene.world.windows import Window
@@ -47,7 +47,7 @@ class Composite:
 
 
 def compose(
-    surroundings: Surroundings, cars: Sequence[PosedCar], daylight: Daylight, look: Look, seed: int
+    surroundings: Surroundings, cars: Sequence[PlacedCar], daylight: Daylight, look: CameraResponse, seed: int
 ) -> Composite:
     frame, generator = surroundings.frame, torch.Generator().manual_seed(seed)
     layers = {car.number: layer for car in cars if (layer := draw(car, surroundings, daylight, look))}

@@ -15,16 +15,16 @@ from unposed3d.runtime.choosing import evenly_spread
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike
 from unposed3d.scene import harmonizing, saving
+from unposed3d.scene.cars.placed import Gloss, PlacedCar
 from unposed3d.scene.cars.placing import Placement
-from unposed3d.scene.cars.posed import Gloss, PosedCar
-from unposed3d.scene.cars.trips import Planner, Trip
+from unposed3d.scene.cars.trajectories import Planner, Trajectory
 from unposed3d.scene.compositing import Composite, compose
 from unposed3d.scene.drawing.backdrops import backdrop_of
 from unposed3d.scene.drawing.plates import registration
 from unposed3d.scene.measuring import outlines
+from unposed3d.scene.measuring.camera_response import CameraResponse
 from unposed3d.scene.measuring.daylight import Daylight, Sun, judge_daylight
 from unposed3d.scene.measuring.ground import Ground, ground_of
-from unposed3d.scene.measuring.look import Look
 from unposed3d.scene.measuring.surroundings import Surroundings
 from unposed3d.scene.world.frames import Frame
 from unposed3d.scene.world.scene import Scene
@@ -39,9 +39,9 @@ class Insertion:
     """A scene with cars in it. Indexing or iterating draws its frames, one at a time."""
 
     scene: Scene
-    trips: Sequence[Trip] = field(repr=False)
+    trajectories: Sequence[Trajectory] = field(repr=False)
     daylight: Daylight
-    look: Look
+    look: CameraResponse
     warnings: tuple[str, ...]
     seed: int
     surroundings: Callable[[int], Surroundings] = field(repr=False)
@@ -49,7 +49,7 @@ class Insertion:
     @property
     def vehicles(self) -> list[Vehicle]:
         """Each car as an asset in the scene's light."""
-        return [trip.lit for trip in self.trips]
+        return [trajectory.lit for trajectory in self.trajectories]
 
     def __len__(self) -> int:
         return len(self.scene)
@@ -57,7 +57,7 @@ class Insertion:
     def __getitem__(self, index: int) -> Composite:
         index = range(len(self))[index]
         seed = hash((self.seed, index)) % 2**32
-        return compose(self.surroundings(index), _cars_in(self.trips, index), self.daylight, self.look, seed)
+        return compose(self.surroundings(index), _cars_in(self.trajectories, index), self.daylight, self.look, seed)
 
     def __iter__(self) -> Iterator[Composite]:
         return map(self.__getitem__, range(len(self)))
@@ -112,47 +112,53 @@ def insert(
         sketches.append(frame.sketch())
         if index in samples:
             views.append((drawn(index), ground or Ground()))
-    trips = planner.trips(vehicles)
-    daylight, look = judge_daylight(views, sun), Look.of([frame.image for frame, _ in views])
+    trajectories = planner.trajectories(vehicles)
+    daylight, look = judge_daylight(views, sun), CameraResponse.of([frame.image for frame, _ in views])
 
     @lru_cache(SAMPLED_FRAMES)
     def surroundings(index: int) -> Surroundings:
-        boxes = [car.box for car in _cars_in(trips, index)] if segment else []
+        boxes = [car.box for car in _cars_in(trajectories, index)] if segment else []
         return Surroundings.of(outlines.with_masks(drawn(index), boxes))
 
     lit, warnings = [], []
     if groundless:
         others = f" and {len(groundless) - 1:,} more" if groundless[1:] else ""
         warnings.append(f"{groundless[0]}{others}: no ground was measured, so the cars stand at z = 0")
-    for trip in trips:
-        shown = _best_views(trip, sketches)
+    for trajectory in trajectories:
+        shown = _best_views(trajectory, sketches)
         if not shown:
-            warnings.append(f"car {trip.number} is outside the picture")
+            warnings.append(f"car {trajectory.number} is outside the picture")
         if harmonize:
-            backdrops = [backdrop_of(trip.at(index), drawn(index), daylight) for index in shown]
-            trip = replace(trip, lit=harmonizing.harmonize(trip.vehicle, list(filter(None, backdrops)), teacher))
-        if gloss and trip.vehicle.body:
-            shares = [daylight.sunlit_at(drawn(index), trip.box(index)) for index in shown]
-            text = registration(f"{seed} {trip.number} {trip.vehicle.length}")
-            trip = replace(trip, gloss=Gloss(float(np.mean(shares or [1])), text))
-        lit.append(trip)
-    return Insertion(scene, lit, daylight, look, (*warnings, *_collisions(trips, sketches)), seed, surroundings)
+            backdrops = [backdrop_of(trajectory.at(index), drawn(index), daylight) for index in shown]
+            trajectory = replace(
+                trajectory, lit=harmonizing.harmonize(trajectory.vehicle, list(filter(None, backdrops)), teacher)
+            )
+        if gloss and trajectory.vehicle.body:
+            shares = [daylight.sunlit_at(drawn(index), trajectory.box(index)) for index in shown]
+            text = registration(f"{seed} {trajectory.number} {trajectory.vehicle.length}")
+            trajectory = replace(trajectory, gloss=Gloss(float(np.mean(shares or [1])), text))
+        lit.append(trajectory)
+    return Insertion(scene, lit, daylight, look, (*warnings, *_collisions(trajectories, sketches)), seed, surroundings)
 
 
-def _cars_in(trips: Sequence[Trip], index: int) -> list[PosedCar]:
-    return [trip.at(index) for trip in trips if index in trip.course.frames]
+def _cars_in(trajectories: Sequence[Trajectory], index: int) -> list[PlacedCar]:
+    return [trajectory.at(index) for trajectory in trajectories if index in trajectory.course.frames]
 
 
-def _best_views(trip: Trip, frames: Sequence[Frame]) -> list[int]:
-    areas = {index: frames[index].window_of(trip.box(index).corners).area for index in trip.course.frames}
+def _best_views(trajectory: Trajectory, frames: Sequence[Frame]) -> list[int]:
+    areas = {index: frames[index].window_of(trajectory.box(index).corners).area for index in trajectory.course.frames}
     least = LARGE_ENOUGH * np.median([area for area in areas.values() if area] or [1])
     return evenly_spread([index for index, area in areas.items() if area > least], SAMPLED_FRAMES)
 
 
-def _collisions(trips: Sequence[Trip], frames: Sequence[Frame]) -> list[str]:
+def _collisions(trajectories: Sequence[Trajectory], frames: Sequence[Frame]) -> list[str]:
     found: dict[str, str] = {}
     for index, frame in enumerate(frames):
-        cars = [(f"car {trip.number}", trip.box(index)) for trip in trips if index in trip.course.frames]
+        cars = [
+            (f"car {trajectory.number}", trajectory.box(index))
+            for trajectory in trajectories
+            if index in trajectory.course.frames
+        ]
         things = [(f"a labelled {thing.kind}", thing.box) for thing in frame.objects]
         for (name, box), (other, other_box) in (*itertools.combinations(cars, 2), *itertools.product(cars, things)):
             if box.overlaps(other_box):

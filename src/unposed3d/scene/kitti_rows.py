@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from unposed3d.datasets.kitti import INSIDE
-from unposed3d.datasets.kitti_labels import DONT_CARE, Label
+from unposed3d.datasets.kitti.cars import INSIDE
+from unposed3d.datasets.kitti.labels import DONT_CARE, Label
 from unposed3d.scene.compositing import Composite
 from unposed3d.scene.world.kitti import to_world
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from unposed3d.geometry.boxes import moved
 from unposed3d.geometry.images import mask_box
-from unposed3d.scene.cars.posed import PosedCar
+from unposed3d.scene.cars.placed import PlacedCar
 from unposed3d.scene.drawing.layers import Layer
 from unposed3d.scene.measuring import outlines
 from unposed3d.scene.world.boxes import Box
@@ -48,7 +48,7 @@ class ObjectLabel:
     hidden: float  # the share of it that the cars cover
 
 
-def label_car(car: PosedCar, frame: Frame, layer: Layer | None, shown: Tensor | None, lidar_points: int) -> CarLabel:
+def label_car(car: PlacedCar, frame: Frame, layer: Layer | None, shown: Tensor | None, lidar_points: int) -> CarLabel:
     """`shown` [h, w] is the share of each of the layer's pixels that nothing hides."""
     if layer is None or shown is None or not (solid := layer.alpha > 0.5).any():
         return CarLabel(car.number, car.box, car.pose, None, None, 1.0, 0.0, lidar_points)

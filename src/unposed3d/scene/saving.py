@@ -13,7 +13,7 @@ from PIL import Image
 from rich.progress import track
 
 from unposed3d.asset.contact import shadow_splats
-from unposed3d.datasets.kitti_labels import format_labels
+from unposed3d.datasets.kitti.labels import format_labels
 from unposed3d.geometry import Splats
 from unposed3d.geometry.transform import Similarity
 from unposed3d.runtime.errors import InputError
@@ -87,8 +87,8 @@ def save(insertion: Insertion, directory: PathLike, overwrite: bool, assets: boo
 def merged_splats(insertion: Insertion, scene: Splats) -> Splats:
     """The scene's splats in their own coordinates, with each car and its contact shadow where its track starts."""
     clouds = [scene]
-    for trip in insertion.trips:
-        car = trip.at(trip.course.frames.start)
+    for trajectory in insertion.trajectories:
+        car = trajectory.at(trajectory.course.frames.start)
         to_world = Similarity(car.pose[:3, :3], car.pose[:3, 3])
         clouds += [to_world.splats(splats) for splats in (car.splats, shadow_splats(car.vehicle))]
     count = max(cloud.sh.shape[1] for cloud in clouds)

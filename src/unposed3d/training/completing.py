@@ -21,7 +21,6 @@ from unposed3d.body.parts import Part
 from unposed3d.body.surface import WHEELS
 from unposed3d.body.wheels import share_wheels
 from unposed3d.datasets.prepared import PreparedCar
-from unposed3d.fitting.evidence import fuse, stack, unproject
 from unposed3d.geometry import Cameras
 from unposed3d.geometry.images import blur, ramp
 from unposed3d.losses import Lpips
@@ -29,9 +28,10 @@ from unposed3d.model.crops import crop_camera
 from unposed3d.model.lifting import lift_features
 from unposed3d.model.painter import COARSEST, describe_surface
 from unposed3d.model.weights import Model
+from unposed3d.reconstruction.appearance.evidence import fuse, stack, unproject
 from unposed3d.reconstruction.encoding import encode
-from unposed3d.reconstruction.predict import predict
-from unposed3d.reconstruction.refine import refine_geometry
+from unposed3d.reconstruction.shape.predict import predict
+from unposed3d.reconstruction.shape.refine import refine_geometry
 from unposed3d.reconstruction.shots import Shot
 from unposed3d.runtime.precision import autocast
 from unposed3d.training.cache import CarCache, Record

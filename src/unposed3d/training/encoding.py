@@ -24,8 +24,8 @@ from unposed3d.model.crops import crop
 from unposed3d.model.encoder import encode_crops
 from unposed3d.photos import load_mask, load_photo
 from unposed3d.photos.degrading import degraded, log_uniform
+from unposed3d.training.augmentation import random_tint
 from unposed3d.training.cache import KnownCar, Record
-from unposed3d.training.looks import random_tint
 
 PHOTO_TAKES = 2
 ENCODER_BATCH = 8

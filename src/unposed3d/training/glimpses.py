@@ -8,11 +8,11 @@ import torch
 
 from unposed3d.body import Shape, Surface
 from unposed3d.body.space import denting_modes
-from unposed3d.fitting.evidence import fuse, stack, unproject
 from unposed3d.geometry import Cameras
 from unposed3d.model.config import ModelConfig
 from unposed3d.model.lifting import lift_features
 from unposed3d.model.painter import describe_surface
+from unposed3d.reconstruction.appearance.evidence import fuse, stack, unproject
 from unposed3d.training.cache import KnownCar, Record
 
 GROUP_SIZES = (2, 2, 3, 4, 4, 4, 6, 8)

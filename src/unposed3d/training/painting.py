@@ -18,9 +18,9 @@ from unposed3d.body.wheels import copy_wheels, share_wheels, stock_wheel
 from unposed3d.losses import Lpips
 from unposed3d.model.painter import Painting
 from unposed3d.runtime.precision import autocast
+from unposed3d.training.augmentation import Relighting
 from unposed3d.training.cache import Record
 from unposed3d.training.decals import Canvas, add_lettering, swap_plate
-from unposed3d.training.looks import Look
 from unposed3d.training.stage1 import rarity
 
 # Shares of samples.
@@ -50,7 +50,7 @@ def _sample(car: Record, glimpse: int, augment: bool) -> Record:
     if augment and random.random() < LETTERED:
         add_lettering(canvas)
     if augment and random.random() < NEW_LOOK:
-        look = Look.random(paint, parts, car["normals"], one_sided=0)
+        look = Relighting.random(paint, parts, car["normals"], one_sided=0)
         colors, texture, paint = look(colors), look(texture), look.paint
     colors, quality, sources = share_wheels(colors, quality)
     sample = {"colors": colors, "quality": quality, "texture": copy_wheels(texture, sources, stock_wheel())}

@@ -13,8 +13,8 @@ from unposed3d.geometry import Cameras, Splats, orbit
 from unposed3d.geometry.views import View, windowed
 from unposed3d.photos.degrading import log_uniform
 from unposed3d.render import render
+from unposed3d.training.augmentation import Relighting
 from unposed3d.training.cache import Record
-from unposed3d.training.looks import Look
 
 IMAGE_SIZE = (272, 176)
 COMPACT_SHARE = 0.6  # of the takes of cars short enough to pass for small European ones once shrunk
@@ -59,7 +59,7 @@ def redraw(car: Record, other: Shape, count: int) -> tuple[Shape, list[View]]:
     if shape.size[0] < COMPACTED_FROM and random.random() < COMPACT_SHARE:
         shape = _compacted(shape)
     surface = Surface.of(shape)
-    look = Look.random(car["paint"], car["parts"].float(), surface.normals.movedim(-1, 0), one_sided=1)
+    look = Relighting.random(car["paint"], car["parts"].float(), surface.normals.movedim(-1, 0), one_sided=1)
     splats = to_splats(surface, look(car["texture"].float()))
     azimuths = [(index + random.random()) * 2 * math.pi / count for index in range(count)]
     return shape, [_draw(splats, _random_camera(shape, azimuth)) for azimuth in azimuths]

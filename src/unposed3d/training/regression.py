@@ -17,7 +17,7 @@ from unposed3d.model.regressor import GEOMETRIC_FEATURES, LOOK_FEATURES, SHAPE_C
 from unposed3d.model.weights import Model
 from unposed3d.training.cache import Record
 from unposed3d.training.encoding import PHOTO_TAKES
-from unposed3d.training.leaning import learn_lean
+from unposed3d.training.size_prior import learn_lean
 
 OUTLINE_WEIGHT, STRETCH_WEIGHT = 2.5, 12.0  # against the look's standardized features
 SHARPNESS = 1.4  # of the kernel, relative to the mean squared distance between examples

@@ -16,7 +16,7 @@ from unposed3d.model.network import surface_anchors
 from unposed3d.model.weights import FILE_NAME, Model
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.seeding import seeded
-from unposed3d.training.averaging import learn_archetypes
+from unposed3d.training.archetypes import learn_archetypes
 from unposed3d.training.cache import KnownCar
 from unposed3d.training.config import TrainConfig
 from unposed3d.training.loop import Trainer, make_accelerator

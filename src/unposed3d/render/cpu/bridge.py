@@ -47,10 +47,10 @@ def sort_splats(footprints: Tensor, width: int, height: int) -> DrawOrder:
 
 def blend(footprints: Tensor, colors: Tensor, order: DrawOrder) -> Tensor:
     """Layers [..., 5, H, W]."""
-    return _Blend.apply(footprints, colors, order)[..., : order.height, : order.width]
+    return _CpuBlend.apply(footprints, colors, order)[..., : order.height, : order.width]
 
 
-class _Blend(torch.autograd.Function):
+class _CpuBlend(torch.autograd.Function):
     """The kernels read footprints from `order`; the tensor is here to take their gradient."""
 
     @staticmethod

@@ -16,7 +16,7 @@ WARPS = 4  # with fewer, the backward kernel takes every register that a thread 
 
 def blend(footprints: Tensor, colors: Tensor, order: TileOrder) -> Tensor:
     """Layers [..., 5, H, W]."""
-    return _Blend.apply(footprints, colors.contiguous(), order)
+    return _GpuBlend.apply(footprints, colors.contiguous(), order)
 
 
 def _launch(name: str, order: TileOrder, *tensors: Tensor, **constants: int) -> None:
@@ -29,7 +29,7 @@ def _launch(name: str, order: TileOrder, *tensors: Tensor, **constants: int) -> 
         )
 
 
-class _Blend(torch.autograd.Function):
+class _GpuBlend(torch.autograd.Function):
     """The kernels read footprints from `order`; the tensor is here to take their gradient."""
 
     @staticmethod

@@ -58,4 +58,4 @@ class Filling:
             segment=self.segment,
             seed=int(random.integers(2**31)),
         )
-        return insertion, [drawn[vehicles.index(trip.vehicle)] for trip in insertion.trips]
+        return insertion, [drawn[vehicles.index(trajectory.vehicle)] for trajectory in insertion.trajectories]

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from PIL import Image
 
-from unposed3d.datasets.kitti_calibration import format_calibration, read_calibration
-from unposed3d.datasets.kitti_frames import LIDAR_POINT, KittiFrame, kitti_folders, object_frames
-from unposed3d.datasets.kitti_labels import DONT_CARE, Label, format_label, read_labels
+from unposed3d.datasets.kitti.calibration import format_calibration, read_calibration
+from unposed3d.datasets.kitti.frames import LIDAR_POINT, KittiFrame, kitti_folders, object_frames
+from unposed3d.datasets.kitti.labels import DONT_CARE, Label, format_label, read_labels
 from unposed3d.datasets.parsing import read_lines
 from unposed3d.photos.images import open_image
 from unposed3d.runtime.errors import InputError

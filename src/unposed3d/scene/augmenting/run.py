@@ -11,8 +11,8 @@ from PIL import Image
 from rich.progress import track
 
 from unposed3d.asset.collection import asset_folders
-from unposed3d.datasets.kitti_frames import KittiFrame, lidar_bytes
-from unposed3d.datasets.kitti_labels import DONT_CARE, read_labels
+from unposed3d.datasets.kitti.frames import KittiFrame, lidar_bytes
+from unposed3d.datasets.kitti.labels import DONT_CARE, read_labels
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike, atomic_file
 from unposed3d.runtime.reading import read_json
@@ -109,8 +109,10 @@ def _write_filled(
     insertion, used = filling.fill(kitti.read_frame(files, labels), assets, teacher)
     composite = insertion[0]
     # A car that turns out to be hidden would leave lidar points without a label.
-    while len(added := kitti_rows.car_labels(composite)) < len(insertion.trips):
-        insertion = replace(insertion, trips=[trip for trip in insertion.trips if trip.number in added])
+    while len(added := kitti_rows.car_labels(composite)) < len(insertion.trajectories):
+        insertion = replace(
+            insertion, trajectories=[trajectory for trajectory in insertion.trajectories if trajectory.number in added]
+        )
         composite = insertion[0]
     updated = kitti_rows.updated_labels(labels, composite)
 

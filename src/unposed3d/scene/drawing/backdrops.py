@@ -11,7 +11,7 @@ from unposed3d.geometry.cameras import turn_towards, turned
 from unposed3d.geometry.images import pixel_centres, sample
 from unposed3d.geometry.lens import pixels_of, rays_of
 from unposed3d.geometry.views import windowed
-from unposed3d.scene.cars.posed import PosedCar
+from unposed3d.scene.cars.placed import PlacedCar
 from unposed3d.scene.drawing.shadows import shaded, shadow_of
 from unposed3d.scene.harmonizing import Backdrop
 from unposed3d.scene.measuring.daylight import Daylight
@@ -23,7 +23,7 @@ CONTEXT = 2.5  # times the car's extent
 LARGEST_SIDE = 1024
 
 
-def backdrop_of(car: PosedCar, frame: Frame, daylight: Daylight) -> Backdrop | None:
+def backdrop_of(car: PlacedCar, frame: Frame, daylight: Daylight) -> Backdrop | None:
     """The frame with the car's shadow but without the car, through a pinhole. None if the car is out of it.
 
     Nothing hides either in it, since a teacher misjudges a car of which it sees only the roof or an end.

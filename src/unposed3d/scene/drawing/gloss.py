@@ -16,7 +16,7 @@ from unposed3d.body.splatting import normals_of
 from unposed3d.geometry import Splats, colors_to_sh
 from unposed3d.geometry.images import LUMA, ramp
 from unposed3d.scene.cars.caching import per_vehicle
-from unposed3d.scene.cars.posed import Gloss, PosedCar
+from unposed3d.scene.cars.placed import Gloss, PlacedCar
 from unposed3d.scene.drawing.cabin import cabin_of
 from unposed3d.scene.drawing.plates import with_registration
 from unposed3d.scene.drawing.smoothing import averaged
@@ -69,7 +69,7 @@ def _finish(vehicle: Vehicle) -> _Finish:
     return _Finish(normals, matte, surfaces, parts == Part.WHEEL)
 
 
-def glossy_splats(car: PosedCar, gloss: Gloss, eye: Tensor, light: Daylight) -> Splats:
+def glossy_splats(car: PlacedCar, gloss: Gloss, eye: Tensor, light: Daylight) -> Splats:
     """The splats that can show from `eye`, in the colours that they have from there."""
     finish, turn, splats = _finish(car.vehicle), car.pose[:3, :3], car.splats
     sight = (eye - car.pose[:3, 3]) @ turn - splats.means

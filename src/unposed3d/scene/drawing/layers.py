@@ -14,11 +14,11 @@ from unposed3d.geometry.boxes import moved
 from unposed3d.geometry.views import windowed
 from unposed3d.render.conventions import BLUR_VARIANCE
 from unposed3d.render.distorted import render_distorted
-from unposed3d.scene.cars.posed import PosedCar
+from unposed3d.scene.cars.placed import PlacedCar
 from unposed3d.scene.drawing.cabin import cabin_of
 from unposed3d.scene.drawing.gloss import glossy_splats
+from unposed3d.scene.measuring.camera_response import CameraResponse
 from unposed3d.scene.measuring.daylight import Daylight
-from unposed3d.scene.measuring.look import Look
 from unposed3d.scene.measuring.surroundings import RAISED, Surroundings
 from unposed3d.scene.world.frames import Frame
 from unposed3d.scene.world.windows import Window
@@ -39,7 +39,7 @@ class Layer:
     openness: Tensor  # [h, w], the share that no real thing hides
 
 
-def draw(car: PosedCar, surroundings: Surroundings, daylight: Daylight, look: Look) -> Layer | None:
+def draw(car: PlacedCar, surroundings: Surroundings, daylight: Daylight, look: CameraResponse) -> Layer | None:
     """None if the car is out of the picture."""
     frame = surroundings.frame
     pixels, ahead = frame.pixels_of(moved(car.hull_points, car.pose))
@@ -75,7 +75,7 @@ def draw(car: PosedCar, surroundings: Surroundings, daylight: Daylight, look: Lo
     return Layer(window, layers[:3], layers[3], opacity, distance, openness)
 
 
-def _behind_splats(car: PosedCar, frame: Frame, scene: Splats, window: Window) -> Tensor:
+def _behind_splats(car: PlacedCar, frame: Frame, scene: Splats, window: Window) -> Tensor:
     """What a splat scene lets through. Its mean depth would be wrong wherever it is partly clear."""
     offsets = scene.means - frame.eye
     distances = offsets.norm(dim=-1)

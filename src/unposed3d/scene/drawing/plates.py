@@ -14,7 +14,7 @@ from unposed3d.asset import Vehicle
 from unposed3d.body.parts import Part
 from unposed3d.geometry.images import LUMA, sample
 from unposed3d.scene.cars.caching import per_vehicle
-from unposed3d.scene.harmonizing.lessons import to_pixels
+from unposed3d.scene.harmonizing.distillation import to_pixels
 
 LETTERS, DIGITS = "ABCDEFGHJKLMNPRSTUVXYZ", "0123456789"
 FEWEST_SPLATS = 100

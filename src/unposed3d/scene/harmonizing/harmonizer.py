@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from unposed3d.asset import Vehicle
 from unposed3d.model.layers import head, self_block
 from unposed3d.scene.harmonizing import residuals
-from unposed3d.scene.harmonizing.lessons import Backdrop, Lesson, Teacher, take_lesson
+from unposed3d.scene.harmonizing.distillation import Backdrop, DistillationTarget, Teacher, distillation_target
 from unposed3d.scene.harmonizing.teacher import load_teacher
 from unposed3d.scene.harmonizing.tokens import FEATURES, TextureTokens
 
@@ -35,10 +35,10 @@ class Harmonizer(nn.Module):
         return self.shared + self.block(features[None])[0]
 
 
-def _fit(tokens: TextureTokens, lessons: Sequence[Lesson]) -> Tensor:
+def _fit(tokens: TextureTokens, targets: Sequence[DistillationTarget]) -> Tensor:
     """Each token's residual."""
-    shares = tokens.shares(torch.cat([lesson.splats for lesson in lessons]))
-    before, after = torch.cat([lesson.before for lesson in lessons]), torch.cat([lesson.after for lesson in lessons])
+    shares = tokens.shares(torch.cat([target.splats for target in targets]))
+    before, after = torch.cat([target.before for target in targets]), torch.cat([target.after for target in targets])
     if torch.equal(before, after):
         return torch.zeros(len(tokens.features), residuals.SIZE)
     with torch.random.fork_rng(devices=[]):
@@ -58,16 +58,16 @@ def _fit(tokens: TextureTokens, lessons: Sequence[Lesson]) -> Tensor:
     return harmonizer(tokens.features).detach()
 
 
-def _lessons(vehicle: Vehicle, backdrops: Sequence[Backdrop], teacher: Teacher) -> list[Lesson]:
+def _lessons(vehicle: Vehicle, backdrops: Sequence[Backdrop], teacher: Teacher) -> list[DistillationTarget]:
     """One from each of MOST_VIEWS runs of the backdrops that show the car, from as near its middle as can be."""
     showing = [backdrop for backdrop in backdrops if backdrop.window_on(vehicle) is not None]
-    lessons = []
+    targets = []
     for run in torch.arange(len(showing)).tensor_split(MOST_VIEWS):
         for number in run[(run - run.float().mean()).abs().argsort(stable=True)].tolist():
-            if lesson := take_lesson(vehicle, showing[number].around(vehicle), teacher):
-                lessons.append(lesson)
+            if target := distillation_target(vehicle, showing[number].around(vehicle), teacher):
+                targets.append(target)
                 break
-    return lessons
+    return targets
 
 
 @torch.inference_mode(False)
@@ -81,9 +81,9 @@ def harmonize(vehicle: Vehicle, backdrops: Sequence[Backdrop], teacher: Teacher 
         teacher: any function from a PIL picture of the car in its scene to a better matched one. If it has a
             parameter `mask`, that gets the car's pixels as a grey PIL picture. By default, the bundled teacher.
     """
-    lessons = _lessons(vehicle, backdrops, load_teacher() if teacher is None else teacher)
-    if not lessons:
+    targets = _lessons(vehicle, backdrops, load_teacher() if teacher is None else teacher)
+    if not targets:
         return vehicle
     tokens = TextureTokens.of(vehicle)
-    changes = tokens.spread(_fit(tokens, lessons))
+    changes = tokens.spread(_fit(tokens, targets))
     return residuals.with_colors(vehicle, residuals.recolored(vehicle.splats.colors.clamp_min(0), changes))

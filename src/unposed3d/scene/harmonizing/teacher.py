@@ -18,8 +18,8 @@ from unposed3d.geometry.images import mask_box
 from unposed3d.model.layers import Mlp, head
 from unposed3d.runtime.errors import ModelError, brief_reason
 from unposed3d.runtime.files import PathLike, atomic_file
-from unposed3d.scene.harmonizing import glance, residuals
-from unposed3d.scene.harmonizing.lessons import Teacher, to_pixels
+from unposed3d.scene.harmonizing import residuals, teacher_inputs
+from unposed3d.scene.harmonizing.distillation import Teacher, to_pixels
 
 FORMAT_VERSION = 1
 BUNDLED = Path(__file__).with_name("teacher.safetensors")
@@ -27,7 +27,7 @@ FINE, MIDDLE, COARSE, SUMMARY = 32, 48, 64, 160  # channels
 LOCAL_UNIT = 0.5
 
 
-class Conv(nn.Linear):
+class PatchLinear(nn.Linear):
     """A convolution and a SiLU, with its kernel kept as a matrix so that Muon trains it."""
 
     def __init__(self, inputs: int, outputs: int, side: int = 3, stride: int = 1) -> None:
@@ -45,22 +45,24 @@ class TeacherNetwork(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.fine = Conv(8, FINE, side=4, stride=2)
-        self.middle = nn.Sequential(Conv(FINE, MIDDLE, stride=2), Conv(MIDDLE, MIDDLE))
-        self.coarse = nn.Sequential(Conv(MIDDLE, COARSE, stride=2), Conv(COARSE, COARSE))
-        self.summary = nn.Sequential(nn.Linear(2 * COARSE + glance.TONES, SUMMARY), Mlp(SUMMARY), Mlp(SUMMARY))
+        self.fine = PatchLinear(8, FINE, side=4, stride=2)
+        self.middle = nn.Sequential(PatchLinear(FINE, MIDDLE, stride=2), PatchLinear(MIDDLE, MIDDLE))
+        self.coarse = nn.Sequential(PatchLinear(MIDDLE, COARSE, stride=2), PatchLinear(COARSE, COARSE))
+        self.summary = nn.Sequential(nn.Linear(2 * COARSE + teacher_inputs.TONES, SUMMARY), Mlp(SUMMARY), Mlp(SUMMARY))
         self.overall, self.modulation = head(SUMMARY, residuals.SIZE), nn.Linear(SUMMARY, 2 * MIDDLE)
-        self.from_coarse, self.from_middle = Conv(COARSE, MIDDLE, side=1), Conv(MIDDLE, FINE)
-        self.local = nn.Sequential(Conv(FINE, FINE, side=1), nn.Conv2d(FINE, residuals.SIZE, 1))
+        self.from_coarse, self.from_middle = PatchLinear(COARSE, MIDDLE, side=1), PatchLinear(MIDDLE, FINE)
+        self.local = nn.Sequential(PatchLinear(FINE, FINE, side=1), nn.Conv2d(FINE, residuals.SIZE, 1))
         nn.init.zeros_(self.local[1].weight)  # type: ignore[arg-type]
 
     def forward(self, car: Tensor, scene: Tensor) -> Tensor:
         """Residuals [B, SIZE, H, W], at half the car thumbnail's size, from thumbnails [B, 4, ...]."""
         colors, weight = car.split(3, 1)
         with torch.autocast("cpu", enabled=False):
-            tones = glance.tones(car, scene)
-        height = glance.chart(glance.CAR_SIZE)[1:].expand_as(weight)
-        layers = torch.cat([glance.log_colors(colors), 4 * colors - 2, height, torch.ones_like(weight)], 1) * weight
+            tones = teacher_inputs.tones(car, scene)
+        height = teacher_inputs.chart(teacher_inputs.CAR_SIZE)[1:].expand_as(weight)
+        layers = (
+            torch.cat([teacher_inputs.log_colors(colors), 4 * colors - 2, height, torch.ones_like(weight)], 1) * weight
+        )
         fine = self.fine(layers.contiguous(memory_format=torch.channels_last))
         middle = self.middle(fine)
         coarse = self.coarse(middle)
@@ -76,7 +78,7 @@ class TeacherNetwork(nn.Module):
         image, cover = to_pixels(picture.convert("RGB")), to_pixels(mask.convert("L"))[0]
         if not (cover > 0.5).any():
             return picture
-        thumbnails = glance.car_thumbnail(image, cover), glance.scene_thumbnail(image, cover)
+        thumbnails = teacher_inputs.car_thumbnail(image, cover), teacher_inputs.scene_thumbnail(image, cover)
         straight, mirrored = self(*(torch.stack([layers, layers.flip(-1)]) for layers in thumbnails))
         x0, y0, x1, y1 = mask_box(cover > 0.5).int().tolist()
         car = image[:, y0:y1, x0:x1]

@@ -16,7 +16,7 @@ from unposed3d.body.splatting import INSET
 from unposed3d.geometry.images import LUMA
 from unposed3d.meshing import closed_surface
 from unposed3d.scene.cars.caching import per_vehicle
-from unposed3d.scene.cars.posed import PosedCar
+from unposed3d.scene.cars.placed import PlacedCar
 from unposed3d.scene.lidar.beams import Beams
 from unposed3d.scene.lidar.raycasting import cast_rays
 from unposed3d.scene.world.frames import RealObject, Sweep
@@ -59,7 +59,7 @@ def _target(vehicle: Vehicle) -> _Target:
 
 
 def scan(
-    sweep: Sweep, cars: Sequence[PosedCar], objects: Sequence[RealObject], generator: torch.Generator
+    sweep: Sweep, cars: Sequence[PlacedCar], objects: Sequence[RealObject], generator: torch.Generator
 ) -> tuple[Sweep, Tensor]:
     """The new sweep, and the number of the car that each of its points is on, or 0."""
     if not (cars and len(sweep.rows)):

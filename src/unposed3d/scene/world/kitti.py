@@ -11,9 +11,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from unposed3d.datasets.kitti_calibration import read_calibration
-from unposed3d.datasets.kitti_frames import KittiFrame, object_frames, read_lidar, sequence_labels, sequences
-from unposed3d.datasets.kitti_labels import DONT_CARE, Label, read_labels
+from unposed3d.datasets.kitti.calibration import read_calibration
+from unposed3d.datasets.kitti.frames import KittiFrame, object_frames, read_lidar, sequence_labels, sequences
+from unposed3d.datasets.kitti.labels import DONT_CARE, Label, read_labels
 from unposed3d.geometry import Cameras
 from unposed3d.photos import load_photo
 from unposed3d.runtime.errors import InputError

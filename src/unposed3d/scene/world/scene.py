@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from unposed3d.datasets.kitti_labels import Label
+from unposed3d.datasets.kitti.labels import Label
 from unposed3d.datasets.parsing import numbers
 from unposed3d.geometry import Cameras, Splats, intrinsic_matrix, look_at
 from unposed3d.geometry.lens import Distortion

@@ -10,8 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from unposed3d.geometry.images import luma
-from unposed3d.scene.harmonizing.glance import CAR_SIZE, SCENE_SIZE, chart
-from unposed3d.training.teacher.chance import cast, clouds, log_uniform, normal, sometimes, uniform
+from unposed3d.scene.harmonizing.teacher_inputs import CAR_SIZE, SCENE_SIZE, chart
+from unposed3d.training.teacher.sampling import cast, clouds, log_uniform, normal, sometimes, uniform
 from unposed3d.training.teacher.skies import Skies
 from unposed3d.training.teacher.streets import Film, Streets
 

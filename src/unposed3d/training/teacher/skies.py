@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from unposed3d.geometry.images import luma
-from unposed3d.scene.harmonizing.glance import chart
+from unposed3d.scene.harmonizing.teacher_inputs import chart
 
 DOME_SIZE = (32, 16)
 SUN_CONTRAST = 25  # times the sky's median: what is brighter is sun

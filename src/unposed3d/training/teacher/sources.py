@@ -16,7 +16,7 @@ from unposed3d.asset.viewing import cameras_around
 from unposed3d.body.parts import Part
 from unposed3d.photos import load_photo
 from unposed3d.render import composite, project
-from unposed3d.scene.harmonizing.glance import car_thumbnail, scene_thumbnail
+from unposed3d.scene.harmonizing.teacher_inputs import car_thumbnail, scene_thumbnail
 from unposed3d.scene.harmonizing.tokens import surface_normals
 
 DRAWING_SIZE = (144, 96)

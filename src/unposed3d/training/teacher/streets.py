@@ -10,8 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from unposed3d.geometry.images import luma, ramp
-from unposed3d.scene.harmonizing.glance import SCENE_SIZE, chart
-from unposed3d.training.teacher.chance import cast, clouds, log_uniform, normal, sometimes, uniform
+from unposed3d.scene.harmonizing.teacher_inputs import SCENE_SIZE, chart
+from unposed3d.training.teacher.sampling import cast, clouds, log_uniform, normal, sometimes, uniform
 from unposed3d.training.teacher.skies import DOME_SIZE, Skies, directions, look_up, solid_angles
 
 GAMMA, MID_GREY = 2.2, 0.18

@@ -28,7 +28,7 @@ class Gloss:
 
 
 @dataclass(frozen=True, eq=False)
-class PosedCar:
+class PlacedCar:
     number: int  # from 1, as in instance masks
     vehicle: Vehicle  # as it was given
     lit: Vehicle  # in the scene's light

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from unposed3d.fitting.poses import CORRECTIONS
+from unposed3d.reconstruction.shape.camera_corrections import CORRECTIONS
 
 
 class NormalEquations:

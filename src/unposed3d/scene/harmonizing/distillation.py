@@ -72,7 +72,7 @@ class Backdrop:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class DistillationTarget:
     """Splats, drawn in proportion to how much of them shows, with the colours of their pixels."""
 
     splats: Tensor  # [SAMPLES], indices
@@ -109,7 +109,7 @@ def _ask(teacher: Teacher, picture: Image.Image, mask: Image.Image) -> Tensor:
     return resize(pixels.clamp(0, 1), *picture.size)
 
 
-def take_lesson(vehicle: Vehicle, backdrop: Backdrop, teacher: Teacher) -> Lesson | None:
+def distillation_target(vehicle: Vehicle, backdrop: Backdrop, teacher: Teacher) -> DistillationTarget | None:
     """None if too little of the car shows."""
     projected = project(vehicle.splats, backdrop.camera)
     colors = projected.colors.detach().clone().requires_grad_()
@@ -126,4 +126,4 @@ def take_lesson(vehicle: Vehicle, backdrop: Backdrop, teacher: Teacher) -> Lesso
     total = filled[:, 0].double().cumsum(0)
     splats = torch.searchsorted(total, (torch.arange(SAMPLES) + 0.5) / SAMPLES * total[-1])
     places = projected.footprints[:2, splats].T
-    return Lesson(splats, sample(before, places).T, sample(after, places).T)
+    return DistillationTarget(splats, sample(before, places).T, sample(after, places).T)

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from unposed3d.body import Surface, grid
 from unposed3d.body.surface import ATLAS_HEIGHT, ATLAS_WIDTH
-from unposed3d.fitting.poses import metres_per_pixel
 from unposed3d.geometry.images import blur, ramp, sample
 from unposed3d.geometry.views import View
+from unposed3d.reconstruction.shape.camera_corrections import metres_per_pixel
 
 DEPTH_CELL = 0.025  # metres across a cell of the depth buffer
 DEPTH_SLACK = 0.04  # metres that a texel may lie behind the nearest one and still be seen

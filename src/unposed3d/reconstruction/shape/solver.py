@@ -10,12 +10,12 @@ from torch import Tensor
 
 from unposed3d.body import Shape, grid
 from unposed3d.body.surface import in_wheel_arch
-from unposed3d.fitting.agreement import add_agreement, edge_image
-from unposed3d.fitting.equations import NormalEquations, cauchy_weight
-from unposed3d.fitting.outline import Outline
-from unposed3d.fitting.poses import CORRECTIONS, corrected, sensitivity
-from unposed3d.fitting.rims import rim_points, rim_residuals
 from unposed3d.geometry.views import View
+from unposed3d.reconstruction.shape.agreement import add_agreement, edge_image
+from unposed3d.reconstruction.shape.camera_corrections import CORRECTIONS, corrected, sensitivity
+from unposed3d.reconstruction.shape.equations import NormalEquations, cauchy_weight
+from unposed3d.reconstruction.shape.outline import Outline
+from unposed3d.reconstruction.shape.rim_term import rim_points, rim_residuals
 
 SHELL_SAMPLES = (48, 144)
 SHELL_POINTS = SHELL_SAMPLES[0] * SHELL_SAMPLES[1]
@@ -25,7 +25,7 @@ OUTLINE_STRENGTH = 0.5  # neighbouring samples of an outline are far from indepe
 
 
 @dataclass(frozen=True)
-class Stage:
+class FitLevel:
     """A few steps at one level of detail."""
 
     steps: int
@@ -67,7 +67,7 @@ class Fitter:
         self.outlines = [Outline(view) for view in views]
 
     @torch.no_grad()
-    def fit(self, start: Shape, prior: Prior, stages: Sequence[Stage]) -> Shape:
+    def fit(self, start: Shape, prior: Prior, stages: Sequence[FitLevel]) -> Shape:
         modes, views = len(prior.modes), len(self.views)
         basis = sample_points(Shape(prior.modes)).permute(1, 2, 0).contiguous()  # [P, 3, K]
         rim_basis = rim_points(Shape(prior.modes)).movedim(0, -1).contiguous()

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from unposed3d.datasets.kitti_calibration import PIXEL_SHIFT
+from unposed3d.datasets.kitti.calibration import PIXEL_SHIFT
 from unposed3d.datasets.parsing import read_lines
 from unposed3d.geometry import rigid_matrix
 from unposed3d.runtime.reading import reading

@@ -6,12 +6,12 @@ import torch
 from tests.toys import blotches, camera_at, photograph
 from unposed3d.body import Surface, template, to_splats
 from unposed3d.body.space import piece_modes
-from unposed3d.fitting.evidence import fuse, stack, unproject
-from unposed3d.fitting.exposure import exposure_gains
-from unposed3d.fitting.poses import CORRECTIONS, corrected, sensitivity
-from unposed3d.fitting.solver import Fitter, Prior, Stage
-from unposed3d.fitting.survey import survey
 from unposed3d.geometry.cameras import azimuth_error
+from unposed3d.reconstruction.appearance.evidence import fuse, stack, unproject
+from unposed3d.reconstruction.appearance.exposure import exposure_gains
+from unposed3d.reconstruction.shape.camera_corrections import CORRECTIONS, corrected, sensitivity
+from unposed3d.reconstruction.shape.posed_fit import fit_posed_views
+from unposed3d.reconstruction.shape.solver import FitLevel, Fitter, Prior
 
 SHAPE = template().stretched(torch.tensor([0.92, 1.0, 1.12]))
 
@@ -41,7 +41,7 @@ def test_sensitivities_match_autograd():
 
 
 def test_a_survey_recovers_the_shape_from_a_wrong_size(views):
-    fitted = survey(views, template().size)
+    fitted = fit_posed_views(views, template().size)
     torch.testing.assert_close(fitted.size, SHAPE.size, atol=0.04, rtol=0)
     torch.testing.assert_close(fitted.hubs, SHAPE.hubs, atol=0.04, rtol=0)
 
@@ -51,7 +51,7 @@ def test_disturbed_cameras_are_put_back(views):
     fitter = Fitter([replace(view, camera=corrected(view.camera, error)) for view in views])
     assert fitter.misfits(SHAPE).min() > 0.03
     doubt = torch.tensor([0.1] * 6 + [0]).expand(len(views), -1)
-    fitter.fit(SHAPE, Prior(piece_modes(1e-4), doubt), [Stage(4, 0.06), Stage(5, 0.015, 0.02)])
+    fitter.fit(SHAPE, Prior(piece_modes(1e-4), doubt), [FitLevel(4, 0.06), FitLevel(5, 0.015, 0.02)])
     assert fitter.misfits(SHAPE).max() < 0.012
     assert max(azimuth_error(a.camera, b.camera) for a, b in zip(fitter.views, views, strict=True)) < 0.6
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 import torch
 from scipy import ndimage
 
-from unposed3d.fitting.poses import metres_per_pixel
 from unposed3d.geometry import Splats
 from unposed3d.geometry.views import View, windowed
+from unposed3d.reconstruction.shape.camera_corrections import metres_per_pixel
 from unposed3d.render import render
 
 CELL = 0.05  # metres

@@ -29,7 +29,7 @@ def _paint_like(paint: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Look:
+class Relighting:
     """A change to every texel of one car's atlases [2, 3, H, W]."""
 
     painted: Tensor  # [1, H, W]
@@ -40,7 +40,7 @@ class Look:
     veil: Tensor  # [3, H, W], the sky's reflection
 
     @staticmethod
-    def random(paint: Tensor, parts: Tensor, normals: Tensor, one_sided: float) -> Look:
+    def random(paint: Tensor, parts: Tensor, normals: Tensor, one_sided: float) -> Relighting:
         """`normals` [3, H, W] are the left side's; `one_sided` scales how differently the sides are lit."""
         sun = F.normalize(torch.tensor([random.gauss(0, 0.6), one_sided * random.gauss(0, 0.6), 0.8]), dim=0)
         sunlight = torch.einsum("sc,chw->shw", torch.stack([sun, sun * torch.tensor([1, -1, 1])]), normals)
@@ -50,7 +50,9 @@ class Look:
         sky = torch.tensor([0.6, 0.75, 1]).view(3, 1, 1) * random.uniform(0, 0.5) ** 2
         new_paint = _paint_like(paint) if random.random() < 0.6 else paint
         tint = random_tint()
-        return Look(parts[Part.PAINT][None], paint, new_paint, tint, (shading * glass)[:, None] * tint, glossy * sky)
+        return Relighting(
+            parts[Part.PAINT][None], paint, new_paint, tint, (shading * glass)[:, None] * tint, glossy * sky
+        )
 
     @property
     def paint(self) -> Tensor:

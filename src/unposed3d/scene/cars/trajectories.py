@@ -10,8 +10,8 @@ from scipy import ndimage
 from torch import Tensor
 
 from unposed3d.asset import Vehicle
+from unposed3d.scene.cars.placed import Gloss, PlacedCar
 from unposed3d.scene.cars.placing import Course, Placement
-from unposed3d.scene.cars.posed import Gloss, PosedCar
 from unposed3d.scene.measuring.ground import Ground, standing_pose
 from unposed3d.scene.world.boxes import Box
 from unposed3d.scene.world.scene import Scene
@@ -20,7 +20,7 @@ SUSPENSION = 1.5  # frames over which the measured ground is smoothed
 
 
 @dataclass(frozen=True, eq=False)
-class Trip:
+class Trajectory:
     number: int
     vehicle: Vehicle  # as it was given
     lit: Vehicle  # in the scene's light
@@ -28,11 +28,11 @@ class Trip:
     poses: Tensor  # [T, 4, 4]
     gloss: Gloss | None = None
 
-    def at(self, index: int) -> PosedCar:
+    def at(self, index: int) -> PlacedCar:
         """The car in one of `course.frames`."""
         step = index - self.course.frames.start
         steer = self.course.steer(step, self.vehicle.wheelbase or 0.0)
-        return PosedCar(
+        return PlacedCar(
             self.number, self.vehicle, self.lit, self.poses[step], float(self.course.driven[step]), steer, self.gloss
         )
 
@@ -42,7 +42,7 @@ class Trip:
 
 
 class Planner:
-    """Is shown each frame's ground in turn, and then gives the trips."""
+    """Is shown each frame's ground in turn, and then gives the trajectories."""
 
     def __init__(self, scene: Scene, placements: Sequence[Placement]) -> None:
         self.courses: list[Course] = []
@@ -64,13 +64,13 @@ class Planner:
                 place = torch.tensor(course.places[index - course.frames.start], dtype=torch.float32)
                 planes.append(ground.planes(place[None])[0] if height is None else torch.tensor([height, 0, 0]))
 
-    def trips(self, vehicles: Sequence[Vehicle]) -> list[Trip]:
-        trips: list[Trip] = []
+    def trajectories(self, vehicles: Sequence[Vehicle]) -> list[Trajectory]:
+        trajectories: list[Trajectory] = []
         for vehicle, course, planes in zip(vehicles, self.courses, self.planes, strict=True):
             places, headings = (torch.tensor(values).float() for values in (course.places, course.headings))
             poses = standing_pose(places, headings, _smoothed(torch.stack(planes)))
-            trips.append(Trip(len(trips) + 1, vehicle, vehicle, course, poses))
-        return trips
+            trajectories.append(Trajectory(len(trajectories) + 1, vehicle, vehicle, course, poses))
+        return trajectories
 
 
 def _smoothed(values: Tensor) -> Tensor:

@@ -10,9 +10,9 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from unposed3d.fitting.poses import metres_per_pixel
 from unposed3d.geometry.images import blur, sample
 from unposed3d.geometry.views import View
+from unposed3d.reconstruction.shape.camera_corrections import metres_per_pixel
 
 SPACING = 0.035  # metres between the outline's samples
 THINNEST = 0.03  # metres; aerials and the like are ignored

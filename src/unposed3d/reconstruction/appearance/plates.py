@@ -12,8 +12,8 @@ from torch import Tensor
 from unposed3d.body import Surface
 from unposed3d.body.parts import Part
 from unposed3d.body.plates import plate_area
-from unposed3d.fitting.evidence import Evidence
 from unposed3d.geometry.images import ramp
+from unposed3d.reconstruction.appearance.evidence import Evidence
 
 SUSPECT = (0.1, 0.3)  # probabilities at which wiping starts and is complete
 LIKELY = 0.4  # the mean probability over a plate that is drawn

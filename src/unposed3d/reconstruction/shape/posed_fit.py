@@ -9,14 +9,14 @@ from torch import Tensor
 
 from unposed3d.body import Shape, template
 from unposed3d.body.space import bending_modes, denting_modes, piece_modes
-from unposed3d.fitting.solver import Fitter, Prior, Stage
 from unposed3d.geometry.views import View
+from unposed3d.reconstruction.shape.solver import FitLevel, Fitter, Prior
 
-ROUGH = (Stage(4, 0.12), Stage(3, 0.05), Stage(3, 0.02))
-FINE = (Stage(2, 0.02, 0.025), Stage(4, 0.008, 0.012))
+ROUGH = (FitLevel(4, 0.12), FitLevel(3, 0.05), FitLevel(3, 0.02))
+FINE = (FitLevel(2, 0.02, 0.025), FitLevel(4, 0.008, 0.012))
 
 
-def survey(views: Sequence[View], size: Tensor) -> Shape:
+def fit_posed_views(views: Sequence[View], size: Tensor) -> Shape:
     """The shape of a car of about `size`: the template, bent onto the outlines and then dented into place."""
     fitter = Fitter(views)
     shape = template().stretched(size / template().size)

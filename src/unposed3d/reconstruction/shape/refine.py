@@ -10,22 +10,22 @@ from torch import Tensor
 
 from unposed3d.body import Shape
 from unposed3d.body.space import denting_modes, piece_modes
-from unposed3d.fitting.solver import Fitter, Prior, Stage
 from unposed3d.geometry import rigid_matrix
 from unposed3d.geometry.images import ramp
-from unposed3d.reconstruction.predict import TYRE_MARGIN
+from unposed3d.reconstruction.shape.predict import TYRE_MARGIN
+from unposed3d.reconstruction.shape.solver import FitLevel, Fitter, Prior
 from unposed3d.reconstruction.shots import Shot
 
 # How far the network is usually wrong.
 POSE_DOUBT = (0.03, 0.03, 0.02, 0.06, 0.06, 0.03)  # see fitting.poses.CORRECTIONS
 SHAPE_DOUBT = (0.18, 0.7)  # as a share of how much cars differ, in the first mode and from the eighth on
 STAGES = (
-    Stage(3, 0.06),
-    Stage(4, 0.025, 0.035, rims=True),
-    Stage(4, 0.015, 0.02, rims=True),
-    Stage(3, 0.012, 0.012, rims=True),
+    FitLevel(3, 0.06),
+    FitLevel(4, 0.025, 0.035, rims=True),
+    FitLevel(4, 0.015, 0.02, rims=True),
+    FitLevel(3, 0.012, 0.012, rims=True),
 )
-DETAIL_STAGES = (Stage(4, 0.01, 0.012, rims=True),)
+DETAIL_STAGES = (FitLevel(4, 0.01, 0.012, rims=True),)
 DENTS = (0.008, 0.35)  # metres: their depth and shortest wavelength
 DETAIL_VIEWS = 3  # with fewer, dents would only follow the masks' flaws
 

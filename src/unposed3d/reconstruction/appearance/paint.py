@@ -8,23 +8,26 @@ from dataclasses import dataclass, replace
 import torch.nn.functional as F
 from torch import Tensor
 
-from unposed3d.body import Surface
+from unposed3d.body import Shape, Surface, to_splats
 from unposed3d.body.parts import Part
+from unposed3d.body.splatting import splat_parts, texel_values
 from unposed3d.body.surface import SHELL, WHEELS
 from unposed3d.body.wheels import rim_light, share_wheels
-from unposed3d.fitting.evidence import fuse, stack, unproject
-from unposed3d.fitting.exposure import exposure_gains
-from unposed3d.fitting.poses import metres_per_pixel
-from unposed3d.geometry import Cameras
+from unposed3d.geometry import Cameras, Splats
 from unposed3d.geometry.images import blur, ramp
 from unposed3d.geometry.views import View
 from unposed3d.model.crops import crop_camera
 from unposed3d.model.lifting import lift_features
 from unposed3d.model.painter import describe_surface
 from unposed3d.model.weights import Model
-from unposed3d.reconstruction.lettering import without_mirrored_lettering
-from unposed3d.reconstruction.plates import redraw_plates
-from unposed3d.reconstruction.wheels import paint_wheels
+from unposed3d.reconstruction.appearance.evidence import fuse, stack, unproject
+from unposed3d.reconstruction.appearance.exposure import exposure_gains
+from unposed3d.reconstruction.appearance.lettering import without_mirrored_lettering
+from unposed3d.reconstruction.appearance.plates import redraw_plates
+from unposed3d.reconstruction.appearance.sharpening import sharpen
+from unposed3d.reconstruction.appearance.wheels import paint_wheels
+from unposed3d.reconstruction.encoding import Encoded
+from unposed3d.reconstruction.shape.camera_corrections import metres_per_pixel
 from unposed3d.runtime.precision import autocast
 
 UNSEEN_QUALITY = (0.04, 0.25)  # from where an archetype takes over, to where the photos do
@@ -40,6 +43,19 @@ class Paintwork:
     parts: Tensor  # [H, W]
     copied: Tensor  # [2, 1, H, W]: how well photos saw each texel, or 0 where it must not show them
     views: list[View]  # at their common exposure
+
+
+def paint_splats(
+    model: Model, shape: Shape, views: Sequence[View], encoded: Encoded, keep_plates: bool, refine: bool
+) -> tuple[Splats, Tensor]:
+    """The car's splats, and the part of each."""
+    surface = Surface.of(shape)
+    paintwork = paint(model, surface, views, encoded.features, keep_plates)
+    splats = to_splats(surface, paintwork.texture)
+    if refine:
+        freedom = texel_values(surface, ramp(paintwork.copied, 0.3, 0.7))[:, 0]
+        splats = sharpen(splats, paintwork.views, F.pad(freedom, (0, len(splats) - len(freedom))))
+    return splats, splat_parts(surface, paintwork.parts, len(splats))
 
 
 def paint(model: Model, surface: Surface, views: Sequence[View], features: Tensor, keep_plates: bool) -> Paintwork:

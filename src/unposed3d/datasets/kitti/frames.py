@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from unposed3d.datasets.folders import is_footage, visible_entries
-from unposed3d.datasets.kitti_labels import Label, read_labels
+from unposed3d.datasets.kitti.labels import Label, read_labels
 from unposed3d.runtime.reading import reading
 
 OBJECT_IMAGES, TRACKING_IMAGES = "image_2", "image_02"

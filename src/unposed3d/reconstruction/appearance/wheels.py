@@ -17,9 +17,9 @@ from torch import Tensor
 from unposed3d.body import Shape, grid
 from unposed3d.body.surface import wheel_chart, wheel_reach
 from unposed3d.body.wheels import GOOD_ENOUGH, in_tyre, stock_wheel
-from unposed3d.fitting.poses import metres_per_pixel
 from unposed3d.geometry.images import blur, luma, pixel_centres, ramp, sample
 from unposed3d.geometry.views import View
+from unposed3d.reconstruction.shape.camera_corrections import metres_per_pixel
 
 # An ellipse is its centre's x and z, its half height, the log of its width over its height, and its shear. Lengths are
 # in radii of the fitted wheel.

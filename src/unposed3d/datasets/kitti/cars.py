@@ -10,9 +10,9 @@ import torch
 
 from unposed3d.datasets.calibration import checked_size
 from unposed3d.datasets.cars import Car, Frame
-from unposed3d.datasets.kitti_calibration import Calibration, read_calibration
-from unposed3d.datasets.kitti_frames import KittiFrame, kitti_folders, object_frames, sequence_labels, sequences
-from unposed3d.datasets.kitti_labels import Label, read_labels
+from unposed3d.datasets.kitti.calibration import Calibration, read_calibration
+from unposed3d.datasets.kitti.frames import KittiFrame, kitti_folders, object_frames, sequence_labels, sequences
+from unposed3d.datasets.kitti.labels import Label, read_labels
 from unposed3d.runtime.reading import reading
 
 KINDS = ("Car", "Van")

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from unposed3d.body import Shape
-from unposed3d.fitting.equations import cauchy_weight
-from unposed3d.fitting.poses import sensitivity
 from unposed3d.geometry import Cameras
 from unposed3d.geometry.images import sample
+from unposed3d.reconstruction.shape.camera_corrections import sensitivity
+from unposed3d.reconstruction.shape.equations import cauchy_weight
 
 RINGS = torch.linspace(0.54, 0.88, 10)  # in wheel radii
 RING_POINTS = 28

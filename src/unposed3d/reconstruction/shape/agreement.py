@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from unposed3d.body import grid
-from unposed3d.fitting.equations import NormalEquations, cauchy_weight
-from unposed3d.fitting.poses import CORRECTIONS, metres_per_pixel, sensitivity
 from unposed3d.geometry import Cameras
 from unposed3d.geometry.images import blur, luma, ramp, resize, sample
 from unposed3d.geometry.views import View
+from unposed3d.reconstruction.shape.camera_corrections import CORRECTIONS, metres_per_pixel, sensitivity
+from unposed3d.reconstruction.shape.equations import NormalEquations, cauchy_weight
 
 STRENGTH = 0.3  # neighbouring samples are far from independent
 MIN_FACING = 0.15  # cosine between a normal and the line of sight

@@ -19,7 +19,7 @@ from unposed3d.meshing.triangles import Triangles
 
 
 @dataclass(frozen=True)
-class Cargo:
+class ExportRequest:
     name: str  # for a catalog's entry
     vehicle: Vehicle
     shadow: bool

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from unposed3d.fitting.evidence import Evidence
+from unposed3d.reconstruction.appearance.evidence import Evidence
 
 CELL = 8  # texels
 MIN_QUALITY = 0.4  # glancing views show the sky, not the car

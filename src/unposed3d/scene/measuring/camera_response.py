@@ -25,7 +25,7 @@ MOST_SHARPENING, NARROWEST_KERNEL = 0.7, 0.7
 
 
 @dataclass(frozen=True)
-class Look:
+class CameraResponse:
     """Each pair is for brightness and for colour, which most cameras record more coarsely."""
 
     blur: tuple[float, float] = (USUAL_BLUR, USUAL_BLUR)  # σ of an edge, in pixels
@@ -35,20 +35,20 @@ class Look:
     level: float = 0.5  # the brightness at which the noise was measured
 
     @staticmethod
-    def of(images: Sequence[Tensor]) -> Look:
+    def of(images: Sequence[Tensor]) -> CameraResponse:
         """Of uint8 pictures [3, H, W] from one camera."""
         tiles = torch.cat([_tiles(image) for image in images])
         black = _black(tiles)
         low, high = tiles[:, 0].flatten(1).aminmax(dim=1)
         tiles = tiles[(high < UNCLIPPED[1]) & (high + low > 2 * UNCLIPPED[0])]
         if not len(tiles):
-            return Look(black=black)
+            return CameraResponse(black=black)
         sharp = _edge_blur(tiles[:, 0], FAINTEST_EDGE[0]) or USUAL_BLUR
         colored = _edge_blur(tiles[:, 1:].flatten(0, 1), FAINTEST_EDGE[1]) or sharp
         residuals = _without_slope(tiles)
         flat = residuals.square().sum((1, 2, 3)).argsort()[: math.ceil(FLATTEST * len(tiles))]
         noise, grain = zip(_noise(residuals[flat, :1]), _noise(residuals[flat, 1:]), strict=True)
-        return Look((sharp, max(sharp, colored)), noise, grain, black, float(tiles[flat, 0].mean()))
+        return CameraResponse((sharp, max(sharp, colored)), noise, grain, black, float(tiles[flat, 0].mean()))
 
     def focused(self, layers: Tensor, own_blur: float) -> Tensor:
         """Premultiplied RGBA [4, h, w] that is blurred by `own_blur` already, as the camera sees it."""

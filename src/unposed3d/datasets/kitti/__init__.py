@@ -1,0 +1,5 @@
+"""KITTI's layouts."""
+
+from unposed3d.datasets.kitti.cars import read, recognises
+
+__all__ = ["read", "recognises"]

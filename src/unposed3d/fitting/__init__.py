@@ -1,1 +1,0 @@
-"""Fitting the shared surface to masked views, and painting it from them."""

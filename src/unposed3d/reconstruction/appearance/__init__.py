@@ -1,0 +1,1 @@
+"""The colours and parts of a fitted surface, from its photos."""
