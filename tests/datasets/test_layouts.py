@@ -9,7 +9,7 @@ from PIL import ExifTags, Image
 from tests.datasets.writers import save, write, write_3drealcar, write_nuscenes
 from tests.toys import camera_at
 from unposed3d import InputError
-from unposed3d.datasets import Frame, cfv, nurec, read_cars, read_posed_cars, recognise_layout
+from unposed3d.datasets import Observation, cfv, nurec, read_cars, read_posed_cars, recognise_layout
 from unposed3d.geometry import Cameras
 from unposed3d.geometry.images import pixel_centres
 from unposed3d.geometry.lens import Distortion, rays_of
@@ -83,7 +83,7 @@ def test_a_photo_that_exif_turns_keeps_only_a_camera_and_mask_of_our_own(tmp_pat
     exif[ExifTags.Base.Orientation] = orientation
     Image.new("RGB", stored).save(tmp_path / "a.png", exif=exif)
     entry = {"file_path": "a.png", "mask_path": "m.png"}
-    assert next(read_cars(write_nerfstudio(tmp_path, entry))).frames == (Frame(tmp_path / "a.png"),)
+    assert next(read_cars(write_nerfstudio(tmp_path, entry))).frames == (Observation(tmp_path / "a.png"),)
     (car,) = read_posed_cars(write_nerfstudio(tmp_path, entry, vehicle=SIZE))
     assert car.frames[0].camera.focal.tolist() == [60, 61]
 
@@ -250,7 +250,7 @@ def test_cfv_reads_as_hugging_face_packs_it(tmp_path):
         photo = save(table.with_name("a.jpg"))
     assert photos_by_car(tmp_path) == {"3": ["a.jpg"]}
     assert photos_by_car(table) == photos_by_car(table.parent) == {"14": ["a.jpg"]}
-    assert list(cfv.read_rows(table)) == [cfv.Row("14", Frame(photo, (1, 2, 30, 20)), 12.5)]
+    assert list(cfv.read_rows(table)) == [cfv.Row("14", Observation(photo, (1, 2, 30, 20)), 12.5)]
 
 
 @pytest.mark.parametrize("separator", ",;\t")

@@ -18,7 +18,7 @@ from tests.toys import camera_at, toy_vehicle
 from unposed3d import InputError, ModelError, Vehicle
 from unposed3d.asset.collection import INDEX_FILE, Status, asset_folders, read_index
 from unposed3d.cli import main
-from unposed3d.datasets import Car, Frame
+from unposed3d.datasets import Car, Observation
 from unposed3d.library import Library, batch, build_library, building, workers
 from unposed3d.library.naming import assign_folders
 
@@ -192,7 +192,7 @@ def test_a_tracked_car_is_built_from_its_best_views_at_its_labelled_size(calls, 
 @pytest.mark.parametrize(("labelled", "backwards"), [(50, False), (130, False), (215, True)])
 def test_a_car_that_contradicts_its_labelled_heading_is_turned_round(monkeypatch, labelled, backwards):
     write_source(a=b"1")
-    car = Car("a", (Frame(Path("source/a.jpg"), pose=camera_at(labelled).world_to_camera),))
+    car = Car("a", (Observation(Path("source/a.jpg"), pose=camera_at(labelled).world_to_camera),))
     monkeypatch.setattr(batch, "read_cars", lambda source: [car])
     build_library("source", "cars")
     assert read_index("cars")["a"].flipped == backwards

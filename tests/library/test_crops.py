@@ -9,7 +9,7 @@ from PIL import Image
 from tests.specimens import needles
 from tests.toys import camera_at
 from unposed3d.asset import PhotoCamera
-from unposed3d.datasets import Car, Frame
+from unposed3d.datasets import Car, Observation
 from unposed3d.library import Library
 from unposed3d.library.building import Settings, build
 from unposed3d.library.crops import Crop
@@ -48,6 +48,6 @@ def test_a_library_keeps_sharp_photos_only_on_request(fleet, unbroken):
     def detail(jpeg):
         return np.abs(np.diff(np.asarray(Image.open(io.BytesIO(jpeg)), float), axis=1)).mean()
 
-    car = Car("a", (Frame(fleet / "a.jpg", mask=fleet / "a.mask.png"),))
+    car = Car("a", (Observation(fleet / "a.jpg", mask=fleet / "a.mask.png"),))
     (kept,) = build(car, Settings.of(refine=False, keep_plates=True, model=None)).photos
     assert detail(Library(unbroken).open("a").photos[0]) < 0.9 * detail(kept)

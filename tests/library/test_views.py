@@ -5,13 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.toys import camera_at
-from unposed3d.datasets import Frame
+from unposed3d.datasets import Observation
 from unposed3d.library.views import best_views
 
 
 def seen(azimuth, side=200, visible=1.0):
     pose = camera_at(azimuth).world_to_camera
-    return Frame(Path(f"{azimuth}.jpg"), (0, 0, side, side), pose=pose, visible=visible)
+    return Observation(Path(f"{azimuth}.jpg"), (0, 0, side, side), pose=pose, visible=visible)
 
 
 def names(frames):
@@ -32,7 +32,7 @@ def test_small_and_hidden_views_are_left_out_unless_there_is_no_other():
 def test_a_car_that_is_mostly_outside_the_photo_is_left_out_whatever_its_label_says():
     def boxed(azimuth, box):
         camera = camera_at(azimuth)
-        return Frame(Path(f"{azimuth}.jpg"), box, intrinsics=camera.intrinsics, pose=camera.world_to_camera)
+        return Observation(Path(f"{azimuth}.jpg"), box, intrinsics=camera.intrinsics, pose=camera.world_to_camera)
 
     frames = [boxed(90, (75, 100, 565, 265)), boxed(270, (75, 100, 250, 265))]
     assert names(best_views(frames, 8)) == ["90", "270"]
@@ -45,13 +45,13 @@ def test_few_views_are_far_apart():
 
 
 def test_plain_photos_are_taken_evenly():
-    frames = [Frame(Path(f"{number}.jpg")) for number in range(16)]
+    frames = [Observation(Path(f"{number}.jpg")) for number in range(16)]
     assert best_views(frames, 8) == frames[::2]
     assert best_views(frames[:5], 8) == frames[:5]
 
 
 def test_a_live_photo_counts_as_a_photo():
-    still, clip, walk = (Frame(Path(name)) for name in ("IMG_1.HEIC", "IMG_1.MOV", "walk.mp4"))
+    still, clip, walk = (Observation(Path(name)) for name in ("IMG_1.HEIC", "IMG_1.MOV", "walk.mp4"))
     assert best_views([still, clip], 8) == [still]
     assert best_views([walk], 8) == [walk]
 

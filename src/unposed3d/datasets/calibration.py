@@ -11,12 +11,12 @@ import torch
 from PIL import ExifTags, Image
 from torch import Tensor
 
-from unposed3d.datasets.cars import Frame
 from unposed3d.datasets.folders import frame_of
 from unposed3d.datasets.parsing import numbers
 from unposed3d.geometry import rigid_matrix
 from unposed3d.geometry.lens import Distortion
 from unposed3d.photos.images import FORMATS
+from unposed3d.photos.observation import Observation
 
 OPENGL_TO_OPENCV = torch.diag(torch.tensor([1.0, -1.0, -1.0, 1.0]))
 SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
@@ -89,7 +89,7 @@ def upright_size(photo: Path) -> tuple[int, int] | None:
     return header[0] if (header := _header(photo)) else None
 
 
-def matched_to_photo(frame: Frame, size: tuple[float, float] | None) -> Frame:
+def matched_to_photo(frame: Observation, size: tuple[float, float] | None) -> Observation:
     """Of a frame calibrated at `size`: rescaled if the photo was, and without its lens if the photo was cropped.
 
     Other tools' cameras and masks are of the stored pixels, so they don't fit a photo that EXIF turns. A `pose` is

@@ -9,23 +9,9 @@ import torch
 from torch import Tensor
 
 from unposed3d.geometry.boxes import moved
-from unposed3d.geometry.lens import Distortion
+from unposed3d.photos.observation import Observation
 from unposed3d.runtime.reading import reading
 from unposed3d.splatfiles.plytable import columns, read_tables
-
-
-@dataclass(frozen=True)
-class Frame:
-    """One photo of a car. Pixels are those of the upright photo."""
-
-    photo: Path
-    box: tuple[float, float, float, float] | None = None  # x0, y0, x1, y1
-    mask: Path | None = None
-    intrinsics: Tensor | None = None  # [3, 3]
-    distortion: Distortion | None = None
-    pose: Tensor | None = None  # [4, 4], from the car's vehicle frame to the camera's axes
-    visible: float = 1.0  # the share of the car that is neither hidden nor cut off, where labels tell
-    scan_pose: Tensor | None = None  # like `pose`, but from a frame that isn't known to be the vehicle's
 
 
 @dataclass(frozen=True)
@@ -53,6 +39,6 @@ class Scan:
 @dataclass(frozen=True)
 class Car:
     name: str  # unique in its data set, and any text: not safe as a file name
-    frames: tuple[Frame, ...]  # a video is one frame, whose photo is the clip
+    frames: tuple[Observation, ...]  # a video is one frame, whose photo is the clip
     size: Tensor | None = None  # length, width, height
     scan: Scan | None = None  # in the frame of the `scan_pose`s, or of the `pose`s once it has a size

@@ -13,8 +13,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from unposed3d.datasets.cars import Car, Frame
+from unposed3d.datasets.cars import Car
 from unposed3d.datasets.parsing import grouped, has_columns, read_lines, read_table, relative_path
+from unposed3d.photos.observation import Observation
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.reading import reading
 
@@ -26,7 +27,7 @@ THOUSANDS = re.compile(r"[1-9][.,]\d{3}")  # as a decimal, too near the photo's 
 @dataclass(frozen=True)
 class Row:
     car: str
-    frame: Frame
+    frame: Observation
     angle: float  # degrees from the front. Which way it turns isn't settled, so it makes no pose.
 
 
@@ -75,7 +76,7 @@ def _parse(folder: Path, where: str, cells: dict[str, str]) -> Row:
         photo = listed if listed.exists() else folder / "images" / listed.parent.name / listed.name
         x0, y0, x1, y1 = (_number(cells.get(column, "0")) for column in BOX_COLUMNS)
         box = (x0, y0, x1, y1) if 0 <= x0 < x1 and 0 <= y0 < y1 else None
-        return Row(cells.get("identity", listed.parent.name), Frame(photo, box), _number(cells["angle"]))
+        return Row(cells.get("identity", listed.parent.name), Observation(photo, box), _number(cells["angle"]))
 
 
 def read_rows(table: Path) -> Iterator[Row]:
@@ -87,4 +88,4 @@ def read(source: Path) -> Iterator[Car]:
     """A folder gives its training split, so that nothing learns from the test cars by accident."""
     if table := find_table(source):
         for car, views in grouped((row.car, (str(row.frame.photo), row.frame.box)) for row in read_rows(table)):
-            yield Car(car, tuple(Frame(Path(photo), box and tuple(box)) for photo, box in views))
+            yield Car(car, tuple(Observation(Path(photo), box and tuple(box)) for photo, box in views))

@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 
 from unposed3d.datasets.calibration import checked_pose, lens_distortion, matched_to_photo, pinhole
-from unposed3d.datasets.cars import Car, Frame, Scan
+from unposed3d.datasets.cars import Car, Scan
 from unposed3d.datasets.folders import FolderPerCar, frame_of, name_of
 from unposed3d.datasets.parsing import ENCODING, numbers, relative_path
 from unposed3d.geometry.lens import Distortion
 from unposed3d.photos.gather import natural_order
+from unposed3d.photos.observation import Observation
 from unposed3d.runtime.errors import ModelError
 from unposed3d.runtime.reading import read_json, reading
 
@@ -78,11 +79,11 @@ def _distortion(camera: Any) -> Distortion | None:
     return lens_distortion("FISHEYE" in model, bending)
 
 
-def _read_frame(folder: Path, image: Any) -> Frame:
+def _read_frame(folder: Path, image: Any) -> Observation:
     camera, name = image.camera, relative_path(Path(), image.name)
     photo = folder / name if (folder / name).exists() else folder / "images" / name
     masks = (folder / "masks" / f"{name}.png", folder / "masks/sam" / name.with_suffix(".npy"))
-    frame = Frame(
+    frame = Observation(
         photo,
         mask=next((mask for mask in masks if mask.exists()), frame_of(photo).mask),
         intrinsics=pinhole(

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from unposed3d.datasets.cars import Car, Frame
+from unposed3d.datasets.cars import Car
 from unposed3d.photos.gather import natural_order
 from unposed3d.photos.images import IMAGE_SUFFIXES
+from unposed3d.photos.observation import Observation
 from unposed3d.photos.video import is_video
 from unposed3d.runtime.reading import reading
 
@@ -31,9 +32,9 @@ def is_footage(path: Path) -> bool:
     return known and not path.name.lower().endswith(MASK_ENDING) and not path.is_dir()
 
 
-def frame_of(photo: Path) -> Frame:
+def frame_of(photo: Path) -> Observation:
     mask = photo.with_name(photo.stem + MASK_ENDING)
-    return Frame(photo, mask=mask if photo.suffix.lower() in IMAGE_SUFFIXES and mask.exists() else None)
+    return Observation(photo, mask=mask if photo.suffix.lower() in IMAGE_SUFFIXES and mask.exists() else None)
 
 
 def subfolders(folder: Path) -> list[Path]:

@@ -13,9 +13,10 @@ import torch
 from torch import Tensor
 
 from unposed3d.datasets.calibration import checked_intrinsics, checked_pose, checked_vehicle_size
-from unposed3d.datasets.cars import Car, Frame
+from unposed3d.datasets.cars import Car
 from unposed3d.datasets.parsing import grouped, numbers, read_lines, relative_path
 from unposed3d.geometry.lens import Distortion
+from unposed3d.photos.observation import Observation
 from unposed3d.runtime.reading import reading
 
 FORMAT_VERSION = 1
@@ -48,7 +49,7 @@ def _distortion(entry: Any) -> Distortion:
     return Distortion(entry["model"], entry["coefficients"]) if isinstance(entry, dict) else Distortion("opencv", entry)
 
 
-def _parse(folder: Path, line: str) -> tuple[str, Frame, Tensor | None]:
+def _parse(folder: Path, line: str) -> tuple[str, Observation, Tensor | None]:
     entry = json.loads(line)
     if not isinstance(entry, dict):
         raise ValueError("each line must be one JSON object")
@@ -66,7 +67,7 @@ def _parse(folder: Path, line: str) -> tuple[str, Frame, Tensor | None]:
         raise ValueError("a distortion or a pose needs intrinsics")
     if not 0 <= (visible := float(given.get("visible", 1))) <= 1:
         raise ValueError("visible must be from 0 to 1")
-    frame = Frame(
+    frame = Observation(
         relative_path(folder, entry["image"]),
         _box(given["box"]) if "box" in given else None,
         relative_path(folder, given["mask"]) if "mask" in given else None,

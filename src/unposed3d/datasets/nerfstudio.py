@@ -13,9 +13,10 @@ from unposed3d.datasets.calibration import (
     pinhole,
     pose_from_opengl,
 )
-from unposed3d.datasets.cars import Car, Frame
+from unposed3d.datasets.cars import Car
 from unposed3d.datasets.folders import FolderPerCar, frame_of, name_of
 from unposed3d.datasets.parsing import relative_path
+from unposed3d.photos.observation import Observation
 from unposed3d.runtime.reading import read_json, reading
 
 MARKER = "transforms.json"
@@ -24,7 +25,7 @@ FISHEYE_MODEL = "OPENCV_FISHEYE"
 TERMS = ("k1", "k2", "k3", "k4", "p1", "p2")  # also the order of `distortion_params`
 
 
-def _read_frame(folder: Path, entry: dict[str, Any], in_vehicle_frame: bool) -> Frame:
+def _read_frame(folder: Path, entry: dict[str, Any], in_vehicle_frame: bool) -> Observation:
     model = entry.get("camera_model", FISHEYE_MODEL if entry.get("is_fisheye") else "OPENCV")
     if model not in (*PERSPECTIVE_MODELS, FISHEYE_MODEL):
         raise ValueError(f"its camera model, {model}, isn't supported")
@@ -33,7 +34,7 @@ def _read_frame(folder: Path, entry: dict[str, Any], in_vehicle_frame: bool) -> 
     if model != FISHEYE_MODEL and terms["k4"]:  # nerfstudio's is not OpenCV's
         raise ValueError("its lens has a term, k4, that isn't supported; undistort the photos first")
     photo, pose = relative_path(folder, entry["file_path"]), pose_from_opengl(entry["transform_matrix"])
-    frame = Frame(
+    frame = Observation(
         photo,
         mask=relative_path(folder, entry["mask_path"]) if entry.get("mask_path") else frame_of(photo).mask,
         intrinsics=pinhole(*(float(entry[key]) for key in ("fl_x", "fl_y", "cx", "cy"))),

@@ -9,10 +9,11 @@ from pathlib import Path
 import torch
 
 from unposed3d.datasets.calibration import checked_size, pinhole, upright_size
-from unposed3d.datasets.cars import Car, Frame
+from unposed3d.datasets.cars import Car
 from unposed3d.datasets.folders import PROBED_FOLDERS, name_of, subfolders
 from unposed3d.datasets.parsing import numbers, relative_path
 from unposed3d.geometry import look_at
+from unposed3d.photos.observation import Observation
 from unposed3d.runtime.reading import read_json, reading
 
 INPUTS, RESERVED, CAMERAS = "input_views", "reserved_views", "camera.json"
@@ -45,7 +46,7 @@ def _read_views(folder: Path, name: str) -> Car:
             width, height = upright_size(path) or USUAL_SIZE
             focal = height / (2 * math.tan(math.radians(field) / 2))
             intrinsics, pose = pinhole(focal, focal, width / 2, height / 2), look_at(position, centre)
-            frames.append(Frame(path, mask=relative_path(folder, mask), intrinsics=intrinsics, pose=pose))
+            frames.append(Observation(path, mask=relative_path(folder, mask), intrinsics=intrinsics, pose=pose))
     return Car(name, tuple(frames), size)
 
 
@@ -59,7 +60,7 @@ def read(source: Path) -> Iterator[Car]:
                 yield _read_views(sample / INPUTS, f"{folder.name}/{sample.name}")
 
 
-def reserved_frames(car: Car) -> tuple[Frame, ...]:
+def reserved_frames(car: Car) -> tuple[Observation, ...]:
     """The views that the benchmark keeps for scoring a car that `read` gave."""
     folder = car.frames[0].photo.parent.with_name(RESERVED)
     return _read_views(folder, car.name).frames if (folder / CAMERAS).exists() else ()

@@ -18,9 +18,10 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from unposed3d.datasets.calibration import checked_intrinsics, checked_size
-from unposed3d.datasets.cars import Car, Frame
+from unposed3d.datasets.cars import Car
 from unposed3d.datasets.parsing import ENCODING, relative_path
 from unposed3d.geometry.boxes import UNIT_CORNERS
+from unposed3d.photos.observation import Observation
 from unposed3d.runtime.reading import reading
 
 MARKER = "sample_annotation.json"
@@ -92,7 +93,7 @@ def _size(annotation: Record) -> list[float]:
     return [length, width, height]
 
 
-def _frames(annotation: Record, exposures: list[Exposure]) -> Iterator[Frame]:
+def _frames(annotation: Record, exposures: list[Exposure]) -> Iterator[Observation]:
     to_world, size = _placement(annotation), _size(annotation)
     to_world[:3, 3] -= to_world[:3, 2] * size[2] / 2  # from the box's centre to the ground
     for exposure in exposures:
@@ -105,7 +106,7 @@ def _frames(annotation: Record, exposures: list[Exposure]) -> Iterator[Frame]:
         x0, y0, x1, y1 = whole.clip(0, exposure.size).ravel().tolist()
         inside = (x1 - x0) * (y1 - y0) / math.prod((whole[1] - whole[0]).tolist())
         if inside >= LEAST_INSIDE:
-            yield Frame(
+            yield Observation(
                 exposure.photo,
                 (x0, y0, x1, y1),
                 intrinsics=exposure.intrinsics,

@@ -10,19 +10,20 @@ import torch
 from torch import Tensor
 
 from unposed3d.datasets.calibration import upright_size
-from unposed3d.datasets.cars import Car, Frame
+from unposed3d.datasets.cars import Car
 from unposed3d.datasets.layouts import READERS, recognise_layout
 from unposed3d.geometry import Cameras
 from unposed3d.geometry.lens import rays_of
 from unposed3d.geometry.views import View, close_up
 from unposed3d.photos import Photo, load_mask, load_photo
+from unposed3d.photos.observation import Observation
 from unposed3d.runtime.errors import InputError
 
 CAR_MIDDLE = torch.tensor([[0, 0, 0.7]])  # metres, in the vehicle frame
 MOST_MISS = 4.0  # metres between it and the ray through the middle of the mask, which may show just one end
 
 
-def is_posed(frame: Frame) -> bool:
+def is_posed(frame: Observation) -> bool:
     return frame.pose is not None and frame.intrinsics is not None and frame.mask is not None
 
 
@@ -38,7 +39,7 @@ def check_sees_car(view: View, photo: Path) -> None:
 class PosedFrame:
     """A frame with intrinsics and a pose. One without a mask can only give its `camera` and a `view`."""
 
-    frame: Frame
+    frame: Observation
 
     @property
     def photo(self) -> Path:

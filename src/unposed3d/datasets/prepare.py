@@ -12,7 +12,7 @@ from pathlib import Path
 
 from rich.progress import track
 
-from unposed3d.datasets import Car, Frame
+from unposed3d.datasets import Car, Observation
 from unposed3d.datasets.posed import check_sees_car
 from unposed3d.datasets.prepared import (
     INDEX_FILE,
@@ -77,7 +77,7 @@ def _digest(cars: list[Car]) -> str:
     return hashlib.sha256(repr(described).encode()).hexdigest()[:16]
 
 
-def _masked(frame: Frame, finder: CarFinder) -> Iterator[MaskedPhoto]:
+def _masked(frame: Observation, finder: CarFinder) -> Iterator[MaskedPhoto]:
     if is_video(frame.photo):
         sightings = sightings_in_video(frame.photo, finder)
     else:

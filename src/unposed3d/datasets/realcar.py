@@ -7,9 +7,10 @@ from pathlib import Path
 
 from unposed3d.datasets import colmap
 from unposed3d.datasets.calibration import checked_intrinsics, matched_to_photo, pose_from_opengl
-from unposed3d.datasets.cars import Car, Frame
+from unposed3d.datasets.cars import Car
 from unposed3d.datasets.folders import FolderPerCar, frame_of, is_footage, name_of, visible_entries
 from unposed3d.datasets.parsing import read_lines
+from unposed3d.photos.observation import Observation
 from unposed3d.runtime.reading import read_json, reading
 
 PROCESSED = "colmap_processed/pcd_rescale"
@@ -24,7 +25,7 @@ def _is_marked(folder: Path) -> bool:
         return record is not None and b"cameraPoseARFrame" in record.read_bytes()
 
 
-def _raw_frame(photo: Path) -> Frame:
+def _raw_frame(photo: Path) -> Observation:
     frame, path = frame_of(photo), photo.with_suffix(".json")
     if not path.exists():
         return frame
@@ -35,7 +36,7 @@ def _raw_frame(photo: Path) -> Frame:
     return matched_to_photo(replace(frame, intrinsics=intrinsics, scan_pose=pose), None)
 
 
-def _processed_frames(model: Path, frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
+def _processed_frames(model: Path, frames: tuple[Observation, ...]) -> tuple[Observation, ...]:
     if not (model / WELL_MASKED).exists():
         return frames
     names = {name for _, name in read_lines(model / WELL_MASKED)}

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from unposed3d.asset import Vehicle
 from unposed3d.body.parts import Part
-from unposed3d.datasets import Frame
+from unposed3d.datasets import Observation
 from unposed3d.datasets.posed import PosedFrame
 from unposed3d.evaluation.labelled import build
 from unposed3d.evaluation.results import REFUSALS, Job, Results, Scores, Sheet, means
@@ -107,7 +107,7 @@ class Setup:
     backdrop: Backdrop
 
     @staticmethod
-    def of(frame: Frame, vehicle: Vehicle) -> Setup:
+    def of(frame: Observation, vehicle: Vehicle) -> Setup:
         sighting = CarFinder().find(load_photo(frame.photo), frame.box, frame.mask)
         image, camera = sighting.photo.pixels / 255, PosedFrame(frame).camera
         clear = torch.ones(image.shape[1:]) if sighting.hidden is None else (~sighting.hidden).float()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from unposed3d.asset import Vehicle
-from unposed3d.datasets import Frame
+from unposed3d.datasets import Observation
 from unposed3d.evaluation.results import Job
 from unposed3d.reconstruction import reconstruct
 from unposed3d.runtime.errors import Unposed3dError
@@ -13,7 +13,7 @@ from unposed3d.runtime.errors import Unposed3dError
 WORST_AZIMUTH = 180.0  # the error that a refusal counts as
 
 
-def build(job: Job, frames: Sequence[Frame]) -> Vehicle:
+def build(job: Job, frames: Sequence[Observation]) -> Vehicle:
     """Through the public call, which gets each photo with its box and lens, and no mask, pose or size."""
     for frame in frames:
         if not frame.photo.exists():  # not one of REFUSALS, which count against the model

@@ -8,7 +8,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from unposed3d.datasets import Car, Frame
+from unposed3d.datasets import Car, Observation
 from unposed3d.datasets.cars import Scan
 from unposed3d.evaluation.results import REFUSALS
 from unposed3d.geometry import rigid_matrix
@@ -27,7 +27,7 @@ def _axis_turns() -> Tensor:
     return matrices[matrices.det() > 0]
 
 
-def _vote(frame: Frame, scan_pose: Tensor, model: PathLike | None) -> int | None:
+def _vote(frame: Observation, scan_pose: Tensor, model: PathLike | None) -> int | None:
     """Which of `_axis_turns` best takes the vehicle frame to the scan's, going by one photo."""
     try:
         vehicle = reconstruct(

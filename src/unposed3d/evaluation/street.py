@@ -12,7 +12,7 @@ from rich.progress import track
 from torch import Tensor
 
 from unposed3d.asset import Vehicle
-from unposed3d.datasets import Car, Frame, kitti, nurec, read_cars, recognise_layout
+from unposed3d.datasets import Car, Observation, kitti, nurec, read_cars, recognise_layout
 from unposed3d.datasets.kitti.labels import Label
 from unposed3d.datasets.posed import PosedFrame
 from unposed3d.evaluation.appearance import FULL_DETAIL, Target, beside_its_photo
@@ -49,8 +49,8 @@ FIGURES = {
 class Case:
     """The photos that one asset is made from, and those that it is drawn into."""
 
-    inputs: Sequence[Frame]
-    targets: Sequence[Frame] = ()
+    inputs: Sequence[Observation]
+    targets: Sequence[Observation] = ()
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def _is_selected(label: Label) -> bool:
     return label.kind == "Car" and tall and label.occlusion in (0, 1) and label.truncation <= MOST_TRUNCATION
 
 
-def _is_usable(frame: Frame) -> bool:
+def _is_usable(frame: Observation) -> bool:
     known = frame.pose is not None and frame.intrinsics is not None and frame.visible >= LEAST_VISIBLE
     return known and frame.box is not None and frame.box[3] - frame.box[1] >= LEAST_HEIGHT
 
@@ -105,7 +105,7 @@ def subjects(data: Path) -> Iterator[Subject]:
             yield Subject(group, car.name, car.size, cases)
 
 
-def _masked(frame: Frame, car_height: int = FULL_DETAIL) -> View | None:
+def _masked(frame: Observation, car_height: int = FULL_DETAIL) -> View | None:
     """Under the data set's mask or an automatic one, if the finder sees a car there."""
     try:
         sighting = CarFinder().find(load_photo(frame.photo), frame.box, frame.mask)

@@ -11,7 +11,7 @@ from rich.progress import track
 from torch import Tensor
 
 from unposed3d.asset import Vehicle
-from unposed3d.datasets import Car, Frame, read_cars
+from unposed3d.datasets import Car, Observation, read_cars
 from unposed3d.evaluation.aligning import fit_camera
 from unposed3d.evaluation.appearance import APPEARANCE_FIGURES, Target, beside_its_photo
 from unposed3d.evaluation.labelled import build
@@ -43,7 +43,7 @@ FIGURES = {
 class Sight:
     """A photo of a whole car, with the bundled model's guess at its camera. No model under test affects it."""
 
-    frame: Frame
+    frame: Observation
     shot: Shot
     length: float  # of the car, in that guess
 
@@ -60,7 +60,7 @@ def find_sights(car: Car) -> tuple[list[Sight], dict[Path, str]]:
     return sights, skipped
 
 
-def _sight(frame: Frame) -> Sight:
+def _sight(frame: Observation) -> Sight:
     sighting = CarFinder().find(load_photo(frame.photo), frame.box, frame.mask)
     if sighting.flaw or sighting.frame_contact > CUT_OFF_CONTACT:
         raise NoVehicleError(sighting.flaw or "the car is cut off by the frame")
@@ -103,7 +103,7 @@ def run(job: Job) -> Results:
         source, *others = sights
         records[-1] |= {"input": source.frame.photo.name, "refusal": ""}
         try:
-            vehicle = build(job, [Frame(source.frame.photo, source.frame.box)])
+            vehicle = build(job, [Observation(source.frame.photo, source.frame.box)])
         except REFUSALS as error:
             records[-1]["refusal"] = str(error)
             counts["refused"] += 1

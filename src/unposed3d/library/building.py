@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from unposed3d.asset import Vehicle
-from unposed3d.datasets import Car, Frame
+from unposed3d.datasets import Car, Observation
 from unposed3d.geometry.cameras import azimuth_error
 from unposed3d.library.crops import Crop, to_jpeg
 from unposed3d.library.flipping import flipped
@@ -119,7 +119,7 @@ def _load_finder() -> None:
         CarFinder().find(Photo("blank", torch.zeros(3, 64, 64, dtype=torch.uint8)), box=(16, 16, 48, 48))
 
 
-def faces_backwards(vehicle: Vehicle, frames: Sequence[Frame]) -> bool:
+def faces_backwards(vehicle: Vehicle, frames: Sequence[Observation]) -> bool:
     """Whether most labelled poses put the camera on the other side of the car."""
     if len(frames) != len(vehicle.cameras):
         return False

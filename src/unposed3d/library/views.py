@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from unposed3d.datasets import Frame
+from unposed3d.datasets import Observation
 from unposed3d.geometry import Cameras
 from unposed3d.geometry.boxes import UNIT_CORNERS
 from unposed3d.photos.video import is_video
@@ -20,7 +20,7 @@ WORTH_USING = 0.3  # of the best view's merit
 SAME_VIEW, NEW_VIEW = math.radians(10), math.radians(60)
 
 
-def best_views(frames: Sequence[Frame], most: int, size: Tensor | None = None) -> list[Frame]:
+def best_views(frames: Sequence[Observation], most: int, size: Tensor | None = None) -> list[Observation]:
     """At most `most` of the frames, in their own order: large, unhidden and spread round the car."""
     stills = {frame.photo.with_suffix("") for frame in frames if not is_video(frame.photo)}
     # A phone's live photo is a still with a clip of the same name.
@@ -40,7 +40,7 @@ def best_views(frames: Sequence[Frame], most: int, size: Tensor | None = None) -
     return [frames[number] for number in sorted(chosen)]
 
 
-def _merits(frames: Sequence[Frame], size: Tensor | None) -> Tensor:
+def _merits(frames: Sequence[Observation], size: Tensor | None) -> Tensor:
     merits = torch.tensor([min(frame.visible, _boxed_share(frame, size)) for frame in frames]).clamp_min(0.01) ** 2
     if all(frame.box for frame in frames):
         low, high = torch.tensor([frame.box for frame in frames], dtype=torch.float32).chunk(2, 1)
@@ -48,7 +48,7 @@ def _merits(frames: Sequence[Frame], size: Tensor | None) -> Tensor:
     return merits
 
 
-def _boxed_share(frame: Frame, size: Tensor | None) -> float:
+def _boxed_share(frame: Observation, size: Tensor | None) -> float:
     """How much of the car's projected 3D box its 2D box covers. Labels say only roughly how far a car is cut off."""
     if size is None or frame.box is None or frame.pose is None or frame.intrinsics is None or frame.distortion:
         return 1.0

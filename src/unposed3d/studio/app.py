@@ -12,7 +12,7 @@ from websockets.asyncio.server import ServerConnection
 
 from unposed3d.asset.collection import assets_inside
 from unposed3d.asset.vehicle import RECORD_FILE
-from unposed3d.datasets import Car, Frame
+from unposed3d.datasets import Car, Observation
 from unposed3d.library import Library
 from unposed3d.library.building import Settings, build
 from unposed3d.runtime.errors import InputError
@@ -87,5 +87,7 @@ def _build(desk: Desk, settings: Settings, paths: list[Path], scratch: Temporary
 
     report(0)
     with scratch:
-        built = build(Car("", tuple(map(Frame, paths))), settings, report, blur_photos=False)  # they aren't stored
+        built = build(
+            Car("", tuple(map(Observation, paths))), settings, report, blur_photos=False
+        )  # they aren't stored
     desk.show(paths[0].stem, built)

@@ -9,10 +9,11 @@ from pathlib import Path
 import torch
 
 from unposed3d.datasets.calibration import checked_size
-from unposed3d.datasets.cars import Car, Frame
+from unposed3d.datasets.cars import Car
 from unposed3d.datasets.kitti.calibration import Calibration, read_calibration
 from unposed3d.datasets.kitti.frames import KittiFrame, kitti_folders, object_frames, sequence_labels, sequences
 from unposed3d.datasets.kitti.labels import Label, read_labels
+from unposed3d.photos.observation import Observation
 from unposed3d.runtime.reading import reading
 
 KINDS = ("Car", "Van")
@@ -44,7 +45,7 @@ def read(source: Path, keep: Callable[[Label], bool] = lambda label: label.kind 
 
 def _car(name: str, views: list[tuple[KittiFrame, Label]], calibration: Calibration) -> Car:
     frames = tuple(
-        Frame(
+        Observation(
             frame.image,
             label.box,
             intrinsics=calibration.intrinsics,
