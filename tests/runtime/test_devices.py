@@ -10,7 +10,7 @@ from tests.render.scenes import random_splats
 from unposed3d.cli import main
 from unposed3d.cli.main import COMMANDS
 from unposed3d.runtime import devices
-from unposed3d.runtime.devices import CPU, current_device, run_on, use_device
+from unposed3d.runtime.devices import CPU, current_device, room_on, run_on, use_device
 from unposed3d.runtime.errors import InputError, ModelError
 from unposed3d.training.loop import make_accelerator
 
@@ -93,12 +93,24 @@ def test_nothing_is_copied_to_where_it_already_is():
     assert run_on(CPU, lambda given: given, splats) is splats
 
 
-def test_a_full_card_gets_one_clear_line():
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError(),
+        RuntimeError("MPS backend out of memory (MPS allocated: 8.9 GB, other allocations: 1 MB)"),
+        RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+    ],
+)
+def test_a_full_card_gets_one_clear_line(error):
     def allocate(_):
-        raise torch.OutOfMemoryError
+        raise error
 
-    with pytest.raises(ModelError, match="meta ran out of memory"):
-        run_on(torch.device("meta"), allocate, torch.zeros(1))
+    card = torch.device("meta")
+    for home in (CPU, card):
+        with pytest.raises(ModelError, match="meta ran out of memory"):
+            run_on(card, allocate, torch.zeros(1, device=home))
+    with pytest.raises(ModelError, match="meta ran out of memory"), room_on(card):
+        allocate("weights")
 
 
 def test_the_product_runs_on_a_pretend_accelerator():

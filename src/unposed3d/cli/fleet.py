@@ -1,6 +1,5 @@
 """Commands that build and review many cars."""
 
-import sys
 import webbrowser
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 from tyro.conf import arg
 
 from unposed3d.cli.extras import require_extra
-from unposed3d.runtime.errors import InputError
+from unposed3d.cli.printing import say, tell
+from unposed3d.runtime.errors import IncompleteError
 
 if TYPE_CHECKING:
     from unposed3d.library import Report
@@ -56,18 +56,11 @@ def batch(
             scheduler=scheduler,
             on_progress=show,
         )
-    print(f"{out}: {_counts(report)}", flush=True)
+    say(f"{out}: {_counts(report)}")
     for name in report.skipped:
-        _tell(f"skipped: {name}: there is no photo or video directly in this folder")
-    for name, reason in sorted(report.failed.items()):
-        _tell(f"failed: {name}: {reason}")
+        tell(f"skipped: {name}: there is no photo or video directly in this folder")
     if report.failed:
-        raise InputError(f"{len(report.failed)} of {report.total} cars failed")
-
-
-def _tell(line: str) -> None:
-    """Control characters in a file's name are spelled out, so that they can't steer the terminal."""
-    print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line), file=sys.stderr, flush=True)
+        raise IncompleteError(f"{len(report.failed)} of {report.total} cars failed", report.failed)
 
 
 def _counts(report: "Report") -> str:
@@ -90,12 +83,12 @@ def _showing_progress() -> Iterator[Callable[["Report"], None]]:
                 bar.add_task("", total=report.total, completed=report.done)
             bar.update(bar.task_ids[0], completed=report.done, description=_counts(report))
             if in_log:
-                _tell(f"{report.done}/{report.total}: {_counts(report)}")
+                tell(f"{report.done}/{report.total}: {_counts(report)}")
 
         try:
             yield show
         except KeyboardInterrupt:
-            _tell("stopping; finished cars are kept, and the same command resumes")
+            tell("stopping; finished cars are kept, and the same command resumes")
             raise
 
 
@@ -124,7 +117,7 @@ def studio(
     from unposed3d.studio import open_studio
 
     with open_studio(library, host=host, port=port, max_upload=max_upload, keep_plates=keep_plates, model=model) as url:
-        print(f"The studio is at {url}. Press Ctrl+C to stop it.", flush=True)
+        say(f"The studio is at {url}. Press Ctrl+C to stop it.")
         if browser:
             webbrowser.open(url)
         while not Event().wait(1):  # on Windows, Ctrl+C doesn't end an endless wait

@@ -2,14 +2,13 @@
 
 import pkgutil
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from tyro.conf import UseAppendAction, arg
 
+from unposed3d.cli.printing import say, warn
 from unposed3d.runtime.errors import InputError, brief_reason
-from unposed3d.runtime.files import check_destination
 
 if TYPE_CHECKING:
     from unposed3d.scene.harmonizing import Teacher
@@ -51,9 +50,8 @@ def insert(
         segment: Outline the labelled objects in front of a car by their boxes and lidar, not by SAM 2.
         save_assets: Also write each car as an asset, in the scene's light.
         seed: Of the camera's and the lidar's noise.
-        overwrite: Replace the folder if it exists.
+        overwrite: Replace an earlier output of this command.
     """
-    check_destination(out, overwrite, inputs=[scene, *(asset for asset, *_ in car), *filter(None, [teacher])])
     is_described, is_photo = scene.suffix.lower() == ".json", (intrinsics, camera_height, pitch) != (None, None, None)
     if not scene.exists():
         raise InputError(f"{scene} doesn't exist")
@@ -64,6 +62,7 @@ def insert(
         raise InputError("a photo needs --intrinsics and --camera-height; describe any other scene in a .json file")
 
     from unposed3d import scene as scenes
+    from unposed3d.scene.saving import INSERTION
 
     cars, light = [scenes.Placement(asset, (x, y), heading) for asset, x, y, heading in car], sun and scenes.Sun(*sun)
     if intrinsics and camera_height is not None:
@@ -75,13 +74,13 @@ def insert(
         stage, cars, light = described.scene, described.cars + cars, light or described.sun
     if not cars:
         raise InputError("no car was given: use --car ASSET X Y HEADING, or `cars` in a scene file")
-    check_destination(out, overwrite, inputs=[*stage.files, *(str(each.vehicle) for each in cars)])
+    INSERTION.check(out, overwrite, [scene, *stage.files, *(str(each.vehicle) for each in cars)])
     result = scenes.insert(
         stage, cars, harmonize=harmonize, teacher=_teacher(teacher), gloss=gloss, sun=light, segment=segment, seed=seed
     )
     result.save(out, overwrite, save_assets, progress=sys.stdout.isatty())
-    _warn(result.warnings)
-    print(f"Wrote {out}: {_counted(len(cars), 'car')} in {_counted(len(result), 'frame')}")
+    warn(result.warnings)
+    say(f"Wrote {out}: {_counted(len(cars), 'car')} in {_counted(len(result), 'frame')}")
 
 
 def augment(
@@ -129,9 +128,9 @@ def augment(
         splits=splits,
         progress=sys.stdout.isatty(),
     )
-    _warn(done.warnings)
+    warn(done.warnings)
     resumed = f", of which {done.resumed:,} were done already" if done.resumed else ""
-    print(f"Wrote {out}: {_counted(done.cars, 'car')} in {_counted(done.frames, 'training frame')}{resumed}")
+    say(f"Wrote {out}: {_counted(done.cars, 'car')} in {_counted(done.frames, 'training frame')}{resumed}")
 
 
 def _teacher(name: str | None) -> "Teacher | None":
@@ -149,11 +148,6 @@ def _teacher(name: str | None) -> "Teacher | None":
     if not callable(function):
         raise InputError(f"the teacher {name} is not a function")
     return function
-
-
-def _warn(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        print(f"warning: {warning}", file=sys.stderr)
 
 
 def _counted(count: int, noun: str) -> str:

@@ -34,7 +34,7 @@ def evaluate(
         model: Other weights: a file, or a training run's folder.
         out: A folder for each car's scores and for sheets of pictures.
         every: Take every nth car. 10 gives the cars that training holds out.
-        overwrite: Replace the folder if it exists.
+        overwrite: Replace an earlier report.
     """
     require_extra("train")
     if every < 1 or () in (photos, endings):

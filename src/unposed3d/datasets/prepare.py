@@ -32,7 +32,8 @@ from unposed3d.photos.walkaround import VIEW_COUNT, sightings_in_video
 from unposed3d.reconstruction.shots import Shot
 from unposed3d.runtime.choosing import evenly_spread
 from unposed3d.runtime.errors import InputError, NoVehicleError
-from unposed3d.runtime.files import atomic_file, check_resumable
+from unposed3d.runtime.files import atomic_file
+from unposed3d.runtime.outputs import check_resumable
 
 SHARD_PHOTOS = 256  # a shard closes once it has this many, which bounds what a kill loses
 LEAST_VISIBLE = 0.6  # of a car, where labels tell

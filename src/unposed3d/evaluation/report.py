@@ -10,9 +10,9 @@ import torch
 
 from unposed3d.datasets import Layout, read_cars, recognise_layout
 from unposed3d.evaluation import confidence, harmonization, headings, insertion, scans, street, turntable, wild
-from unposed3d.evaluation.results import Job, Results
+from unposed3d.evaluation.results import REPORT, Job, Results
 from unposed3d.runtime.errors import InputError
-from unposed3d.runtime.files import atomic_directory, check_destination
+from unposed3d.runtime.outputs import check_apart
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,8 @@ def usual_benchmark(data: Path) -> str:
 def evaluate(job: Job, benchmark: str | None = None, out: Path | None = None, overwrite: bool = False) -> Results:
     """`out` gets the scores of every trial, and sheets of pictures."""
     if out:
-        check_destination(out, overwrite, inputs=[job.data, *filter(None, [job.model, job.library])])
+        check_apart(out, job.data)
+        REPORT.check(out, overwrite, filter(None, [job.model, job.library]))
     name = benchmark or usual_benchmark(job.data)
     if name not in BENCHMARKS:
         raise InputError(f"there is no benchmark called {name}; choose from {', '.join(BENCHMARKS)}")
@@ -67,6 +68,6 @@ def evaluate(job: Job, benchmark: str | None = None, out: Path | None = None, ov
     with torch.no_grad():
         results = BENCHMARKS[name].run(replace(job, pictures=out is not None))
     if out:
-        with atomic_directory(out, overwrite) as draft:
+        with REPORT.writing(out, overwrite) as draft:
             results.write(draft, benchmark=name, refine=job.refine)
     return results

@@ -17,13 +17,22 @@ from torch import Tensor
 from unposed3d.asset.viewing import to_image
 from unposed3d.runtime.errors import InputError, NoVehicleError
 from unposed3d.runtime.files import PathLike
+from unposed3d.runtime.outputs import OutputKind, is_record
 
 FORMAT_VERSION = 1
+SCORES_FILE = "scores.json"
 SHEET_ROWS = 32
 REFUSALS = (InputError, NoVehicleError)
 
 Scores = dict[str, float]
 Figures = Mapping[str, tuple[str, str]]  # for each score's key, its label and format
+
+
+def _unlisted_files(folder: Path) -> list[str]:
+    return [SCORES_FILE, *(path.name for path in folder.glob("sheet-*.png"))] if is_record(folder / SCORES_FILE) else []
+
+
+REPORT = OutputKind("a report", _unlisted_files)
 
 
 @dataclass
@@ -83,7 +92,7 @@ class Results:
 
     def write(self, folder: Path, **settings: Any) -> None:
         record = {"format_version": FORMAT_VERSION, **settings, "summary": self.summary, "trials": self.trials}
-        (folder / "scores.json").write_text(json.dumps(record, indent=1) + "\n")
+        (folder / SCORES_FILE).write_text(json.dumps(record, indent=1) + "\n")
         for name, sheet in self.sheets.items():
             if sheet.rows:
                 sheet.image().save(folder / f"sheet-{name}.png")

@@ -19,8 +19,9 @@ from unposed3d.library.naming import assign_folders
 from unposed3d.library.store import Library
 from unposed3d.library.views import best_views
 from unposed3d.photos import MAX_PHOTOS
-from unposed3d.runtime.errors import InputError, ModelError, Unposed3dError, brief_reason
-from unposed3d.runtime.files import PathLike, check_resumable
+from unposed3d.runtime.errors import InputError, ModelError, Unposed3dError, brief_reason, device_full, is_device_full
+from unposed3d.runtime.files import PathLike
+from unposed3d.runtime.outputs import check_resumable
 
 INDEXING_SHARE = 0.02  # of the time at most, however long the index grows
 CHANGED = "the library has it from other photos or settings, and keeps that; use --overwrite to rebuild it"
@@ -161,6 +162,8 @@ def _gather(
 
 
 def _reason(error: BaseException) -> str:
+    if is_device_full(error):
+        raise device_full() from error
     if isinstance(error, ModelError | ImportError):  # every other car would fail alike
         raise ModelError(brief_reason(error)) from error
     return str(error) if isinstance(error, Unposed3dError) else f"{type(error).__name__}: {brief_reason(error)}"

@@ -1,4 +1,4 @@
-"""Errors, atomic writes, devices, numeric precision and model loading.
+"""Errors, outputs, digests, devices, numeric precision and model loading.
 
-Import from the modules themselves: this file stays empty so that `errors` and `files` load without PyTorch.
+Import from the modules themselves: this file stays empty so that `errors` and `outputs` load without PyTorch.
 """

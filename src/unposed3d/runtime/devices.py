@@ -10,13 +10,14 @@ import functools
 import os
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
 
-from unposed3d.runtime.errors import ModelError, brief_reason
+from unposed3d.runtime.errors import ModelError, Unposed3dWarning, brief_reason, device_full, is_device_full
 
 Result = TypeVar("Result")
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -43,7 +44,7 @@ def _find(name: str) -> torch.device:
         try:
             return _find(accelerator.type) if accelerator else CPU
         except ModelError as error:
-            warnings.warn(f"{error}; using the CPU", stacklevel=1)
+            warnings.warn(f"{error}; using the CPU", Unposed3dWarning, stacklevel=1)
             return CPU
     if name in ("cpu", "cpu:0"):
         return CPU
@@ -62,12 +63,21 @@ def _find(name: str) -> torch.device:
 def run_on(device: torch.device, function: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
     """Call `function` with its tensors on `device`. Its result, and gradients, go back to where the first one was."""
     home = next(_tensors(arguments), torch.empty(0)).device
-    if home == device:
-        return function(*arguments, **options)
-    try:
+    with room_on(device):
+        if home == device:
+            return function(*arguments, **options)
         return _moved(function(*_moved(arguments, device), **_moved(options, device)), home)
-    except torch.OutOfMemoryError as error:
-        raise ModelError(f"the device {device} ran out of memory; free some, or use the device cpu") from error
+
+
+@contextmanager
+def room_on(device: torch.device) -> Iterator[None]:
+    """Raise ModelError if the block overflows the device, as moving weights there may."""
+    try:
+        yield
+    except RuntimeError as error:
+        if is_device_full(error):
+            raise device_full(device) from error
+        raise
 
 
 def on_own_device(method: Method) -> Method:

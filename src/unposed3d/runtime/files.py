@@ -4,18 +4,25 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock
 
 from unposed3d.runtime.errors import InputError, brief_reason
 
 PathLike = str | os.PathLike[str]
 
+SCRATCH_PREFIX, SCRATCH_SUFFIX = ".unposed3d-", ".partial"
+SCRAPS = f"{SCRATCH_PREFIX}*{SCRATCH_SUFFIX}"
+LOCK, DRAFT, PREVIOUS = ".lock", "draft", "previous"  # in a scratch directory
+NO_LOCK = (OSError, NotImplementedError)  # another process holds it, or the file system has none
+
 
 def check_destination(path: PathLike, overwrite: bool = False, inputs: Iterable[PathLike] = ()) -> None:
     """Raise InputError if `atomic_directory` would refuse `path`, or would destroy one of `inputs`."""
     target = Path(path).resolve()
-    with _reporting_failure(path):
+    with writing_to(path):
         if Path.cwd().is_relative_to(target):
             raise InputError(f"{path} is the current directory or holds it; choose a new directory")
         if target.exists() and not target.is_dir():
@@ -32,62 +39,79 @@ def check_destination(path: PathLike, overwrite: bool = False, inputs: Iterable[
             raise InputError(f"can't write {path}: {ancestor} is not a writable directory")
 
 
-def check_resumable(path: PathLike, marker: str) -> None:
-    """Raise InputError unless a job may work inside `path`: it has the job's `marker`, or only hidden files."""
-    with _reporting_failure(path):
-        names = os.listdir(path) if Path(path).exists() else []  # one look, as other processes may be starting too
-    if marker not in names and not all(name.startswith(".") for name in names):
-        raise InputError(f"{path} is not empty, and has no {marker} to resume from; choose another directory")
+@contextmanager
+def atomic_directory(path: PathLike, overwrite: bool = False) -> Iterator[Path]:
+    """Yield an empty temporary directory, which becomes `path` if the block succeeds."""
+    check_destination(path, overwrite)
+    with replacing_directory(path) as draft:
+        yield draft
+        check_destination(path, overwrite)  # it may have been filled meanwhile
 
 
 @contextmanager
 def atomic_file(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path of the same name, which replaces `path` if the block succeeds."""
-    target = Path(path).resolve()
+    target = Path(os.path.realpath(path))
     if os.path.exists(target) and not target.is_file():
         raise InputError(f"{path} is a {'directory' if target.is_dir() else 'device or a pipe'}, not a file")
-    with _reporting_failure(path), _scratch_beside(target) as scratch:
-        draft = scratch / target.name
+    with writing_to(path), _scratch_beside(target) as scratch:
+        draft = scratch / DRAFT / target.name
         yield draft
         draft.replace(target)
 
 
 @contextmanager
-def atomic_directory(path: PathLike, overwrite: bool = False) -> Iterator[Path]:
-    """Yield an empty temporary directory, which becomes `path` if the block succeeds."""
-    check_destination(path, overwrite)
-    target = Path(path).resolve()
-    with _reporting_failure(path), _scratch_beside(target) as scratch:
-        draft = scratch / "draft"
-        draft.mkdir()
-        yield draft
-        check_destination(path, overwrite)  # it may have been filled meanwhile
-        _swap_in(draft, target, previous=scratch.with_suffix(".previous"))
-
-
-def _swap_in(draft: Path, target: Path, previous: Path) -> None:
-    """Keep the old contents at `previous`, outside the scratch directory, until the new ones are in place."""
-    try:
+def replacing_directory(path: PathLike) -> Iterator[Path]:
+    """Yield an empty directory, which takes the place of `path` and all in it. `outputs` decides whether it may."""
+    target = Path(os.path.realpath(path))
+    with writing_to(path), _scratch_beside(target) as scratch:
+        yield scratch / DRAFT
+        (scratch / PREVIOUS).mkdir()
         if target.exists():
-            target.rename(previous)
-        draft.rename(target)
-    except BaseException:
-        if previous.exists() and not target.exists():
-            previous.rename(target)
-        raise
-    shutil.rmtree(previous, ignore_errors=True)
+            target.rename(scratch / PREVIOUS / target.name)
+        (scratch / DRAFT).rename(target)
+        (scratch / PREVIOUS).rename(scratch / DRAFT)  # never to be put back
+
+
+def clear_scraps(folder: Path, sole_writer: bool = False) -> None:
+    """Remove what killed processes left in `folder`, first putting back whatever one was about to replace."""
+    for scratch in list(folder.glob(SCRAPS)):
+        with suppress(*NO_LOCK):
+            # A writer makes its draft only once it holds the lock, so an empty directory may be a living one's.
+            if not scratch.is_symlink() and (sole_writer or set(os.listdir(scratch)) - {LOCK}):
+                lock = FileLock(scratch / LOCK, timeout=0)
+                lock.acquire()
+                _discard(scratch, lock)
 
 
 @contextmanager
 def _scratch_beside(target: Path) -> Iterator[Path]:
     """A private directory on the target's file system. What is made inside it follows the umask."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".unposed3d-", suffix=".partial", dir=target.parent) as scratch:
-        yield Path(scratch)
+    scratch = Path(tempfile.mkdtemp(SCRATCH_SUFFIX, SCRATCH_PREFIX, target.parent))
+    lock = FileLock(scratch / LOCK, timeout=0, thread_local=False)
+    try:
+        with suppress(*NO_LOCK):
+            lock.acquire()
+        (scratch / DRAFT).mkdir()
+        yield scratch
+    finally:
+        _discard(scratch, lock)
+
+
+def _discard(scratch: Path, lock: FileLock) -> None:
+    try:
+        for previous in (scratch / PREVIOUS).glob("*"):
+            if not os.path.lexists(scratch.parent / previous.name):
+                previous.rename(scratch.parent / previous.name)
+    finally:
+        lock.release()
+    shutil.rmtree(scratch, ignore_errors=True)
 
 
 @contextmanager
-def _reporting_failure(path: PathLike) -> Iterator[None]:
+def writing_to(path: PathLike) -> Iterator[None]:
+    """Blame `path` for the system's errors."""
     try:
         yield
     except OSError as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,7 +18,8 @@ from unposed3d.datasets.kitti.labels import format_labels
 from unposed3d.geometry import Splats
 from unposed3d.geometry.transform import Similarity
 from unposed3d.runtime.errors import InputError
-from unposed3d.runtime.files import PathLike, atomic_directory, check_destination
+from unposed3d.runtime.files import PathLike
+from unposed3d.runtime.outputs import ASSET, OutputKind, is_record
 from unposed3d.scene import kitti_rows
 from unposed3d.scene.compositing import Composite
 from unposed3d.scene.measuring.daylight import Sun
@@ -28,6 +30,17 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 PNG_EFFORT = 2
+
+
+def _unlisted_files(folder: Path) -> Iterator[str]:
+    suffixes = {"images": "png", "masks": "png", "depth": "npy", "labels": "json", "lidar": "bin", "label_2": "txt"}
+    if frames := [label.stem for label in folder.glob("labels/*.json") if is_record(label)]:
+        yield from (f"{kind}/{frame}.{suffix}" for frame in frames for kind, suffix in suffixes.items())
+        yield from (f"assets/{car.name}/{name}" for car in folder.glob("assets/car-*") for name in ASSET.recognise(car))
+        yield "scene.ply"
+
+
+INSERTION = OutputKind("an insertion", _unlisted_files)
 
 
 def label_record(composite: Composite, sun: Sun) -> dict[str, Any]:
@@ -54,8 +67,7 @@ def label_record(composite: Composite, sun: Sun) -> dict[str, Any]:
 
 def save(insertion: Insertion, directory: PathLike, overwrite: bool, assets: bool, progress: bool) -> None:
     scene = insertion.scene
-    check_destination(directory, overwrite, inputs=scene.files)
-    with atomic_directory(directory, overwrite) as draft:
+    with INSERTION.writing(directory, overwrite, scene.files) as draft:
 
         def path(folder: str, name: str) -> Path:
             file = draft / folder / name

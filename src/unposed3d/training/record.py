@@ -8,7 +8,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from unposed3d.runtime.errors import InputError
-from unposed3d.runtime.files import atomic_file, check_resumable
+from unposed3d.runtime.files import atomic_file
+from unposed3d.runtime.outputs import check_resumable
 from unposed3d.runtime.reading import read_record, reading
 from unposed3d.training.config import TrainConfig
 

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from unposed3d.asset.vehicle import RECORD_FILE
 from unposed3d.runtime.errors import InputError
-from unposed3d.runtime.files import check_resumable
+from unposed3d.runtime.outputs import check_resumable
 from unposed3d.runtime.reading import read_record, reading
 from unposed3d.scene.augmenting import kitti_copy
 from unposed3d.scene.augmenting.filling import Filling
