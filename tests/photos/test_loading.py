@@ -76,6 +76,19 @@ def test_a_colour_profile_is_applied_unless_it_is_broken(tmp_path: Path) -> None
         assert np.abs(rgb(tmp_path / "tagged.png") - CLEAN).max() <= 1
 
 
+@pytest.mark.parametrize("suffix", ["heic", "avif"])
+@pytest.mark.parametrize(
+    ("primaries", "curve", "stored", "shown"),
+    [(1, 13, (204, 77, 51), (204, 77, 51)), (12, 13, (204, 77, 51), (221, 64, 37)), (9, 18, (191,) * 3, (255,) * 3)],
+    ids=["sRGB", "Display P3", "HLG's white"],
+)
+def test_colours_named_by_nclx_are_converted(tmp_path, suffix, primaries, curve, stored, shown):
+    Image.new("RGB", (64, 48), stored).save(path := tmp_path / f"a.{suffix}", quality=100)
+    start, box, rest = path.read_bytes().partition(b"colrnclx")
+    path.write_bytes(start + box + struct.pack(">HH", primaries, curve) + rest[4:])
+    np.testing.assert_allclose(rgb(path).mean((0, 1)), shown, atol=3)
+
+
 @given(arrays(np.uint8, array_shapes(min_dims=2, max_dims=2).map(lambda size: (*size, 3))))
 def test_array_types_agree(array: np.ndarray) -> None:
     for variant in (array, array / 255, array.astype(np.uint16) * 257, array.astype(int)):

@@ -68,6 +68,20 @@ def test_an_hdr_clip_gets_ordinary_colours(tmp_path: Path) -> None:
     assert red[1] < 50
 
 
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("turns", range(4))
+def test_a_clip_is_turned_and_mirrored_as_it_is_flagged(tmp_path, turns, mirrored):
+    stored = np.uint8([[0, 80], [160, 240]]).repeat(16, 0).repeat(32, 1)
+    with av.open(tmp_path / "selfie.mov", "w") as container:
+        stream = container.add_stream("libx264", 30)
+        stream.codec_context.height, stream.codec_context.width = stored.shape
+        stream.set_display_rotation(90 * turns, hflip=mirrored)
+        container.mux([*stream.encode(av.VideoFrame.from_ndarray(np.dstack([stored] * 3), "rgb24")), *stream.encode()])
+    (frame,) = read_frames(tmp_path / "selfie.mov")
+    shown = np.rot90(stored, turns)[:, :: -1 if mirrored else 1]
+    assert np.abs(frame.upright_rgb().mean(2) - shown).mean() < 5
+
+
 def test_gif_loops_at_the_rate(tmp_path: Path) -> None:
     write_video(tmp_path / "out.GIF", iter(FLAT_FRAMES), 20)
     with Image.open(tmp_path / "out.GIF") as gif:

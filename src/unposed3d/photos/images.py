@@ -1,6 +1,7 @@
 """Decoding files, PIL images and arrays into upright PIL images of 8 bits a channel."""
 
 import os
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".webp", ".heic", ".heif", ".avif"} | {".tif", ".tiff", ".bmp", ".gif"}
 )
 UINT16_MAX = 65535
+NCLX_BOX, HEADER_BYTES = re.compile(rb"colrnclx\0(.)\0(.)", re.DOTALL), 1 << 16
 FLOAT_TOLERANCE = 0.01  # how far outside 0 to 1 a float array may stray, as after resampling
 
 
@@ -38,6 +40,8 @@ def open_image(source: ImageSource, label: str) -> Image.Image:
         with warnings.catch_warnings(action="ignore"):  # Pillow's notes on large images and odd EXIF
             if isinstance(source, str | os.PathLike):
                 with Image.open(source, formats=FORMATS) as image:
+                    if image.format == "AVIF":
+                        image.info["nclx_profile"] = _read_nclx(source)
                     return _upright(image)
             return _upright(source if isinstance(source, Image.Image) else _from_array(np.asarray(source)))
     except UnidentifiedImageError as error:
@@ -46,6 +50,13 @@ def open_image(source: ImageSource, label: str) -> Image.Image:
         raise InputError(f"can't read {label}: it has over {MAX_MEGAPIXELS} megapixels") from error
     except Exception as error:  # decoders report damage with many types
         raise InputError(f"can't read {label}: {brief_reason(error)}") from error
+
+
+def _read_nclx(path: PathLike) -> dict[str, int] | None:
+    """An AVIF file's colour space, which Pillow doesn't report, as pillow-heif gives a HEIC's."""
+    with open(path, "rb") as file:
+        box = NCLX_BOX.search(file.read(HEADER_BYTES))
+    return {"color_primaries": ord(box[1]), "transfer_characteristics": ord(box[2])} if box else None
 
 
 def _upright(image: Image.Image) -> Image.Image:

@@ -11,11 +11,14 @@ import torch
 from PIL import ExifTags, Image, ImageCms
 from torch import Tensor
 
+from unposed3d.photos.colorspace import in_ordinary_colors
 from unposed3d.photos.images import ImageSource, file_name, open_image
+from unposed3d.runtime.errors import InputError
 
 FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
 PLAUSIBLE_FOCAL_MM = (10, 1200)
 ASPECT_TOLERANCE = 0.02
+SHORTEST_FOCAL = 1 / 8  # of a picture's longer side: 152° through a pinhole, and more than any fisheye sees
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +44,18 @@ def load_photo(source: ImageSource, name: str | None = None) -> Photo:
     return Photo(name, pixels, _exif_focal(image))
 
 
+def check_focal(intrinsics: Tensor, size: tuple[int, int], name: str) -> None:
+    """Raise InputError if a 3×3 matrix's focal lengths can't be in pixels of a picture of this width and height."""
+    if not (focal := float(intrinsics.diagonal()[:2].min())) >= SHORTEST_FOCAL * max(size):
+        raise InputError(
+            f"{name}: the focal lengths must be in pixels, and {focal:g} is too short for {size[0]}×{size[1]}; "
+            f"if it is in millimetres, multiply it by {size[0]} and divide by the sensor's width"
+        )
+
+
 def _to_srgb(image: Image.Image) -> Image.Image:
     """Apply the embedded colour profile, and put transparent parts on white."""
-    profile = image.info.get("icc_profile")
+    profile, nclx = image.info.get("icc_profile"), image.info.get("nclx_profile")
     alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
     if image.mode not in ("RGB", "L", "CMYK"):
         image = image.convert("L" if image.mode == "LA" else "RGB")
@@ -52,6 +64,8 @@ def _to_srgb(image: Image.Image) -> Image.Image:
             srgb = ImageCms.createProfile("sRGB")
             image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
     image = image.convert("RGB")
+    if nclx and not profile:
+        image = in_ordinary_colors(image, nclx["color_primaries"], nclx["transfer_characteristics"])
     return image if alpha is None else Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
 
 

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from av.video.reformatter import Colorspace, VideoReformatter
 from numpy.typing import NDArray
 from PIL import Image
 
-from unposed3d.photos.hdr import StandardRange
+from unposed3d.photos.colorspace import in_ordinary_colors
 from unposed3d.runtime.errors import InputError, brief_reason
 from unposed3d.runtime.files import PathLike, atomic_file
 
@@ -34,13 +34,18 @@ class VideoFrame:
     index: int
     picture: av.VideoFrame
     pixel_aspect: float
-    in_standard_range: StandardRange = field(default_factory=StandardRange)
 
     def upright_rgb(self) -> NDArray[np.uint8]:
         """[H, W, 3], as a player shows it."""
-        width = round(self.picture.width * self.pixel_aspect)
-        rgb = VideoReformatter().reformat(self.in_standard_range(self.picture), width=width, format="rgb24")
-        return np.rot90(np.asarray(rgb.to_ndarray(), np.uint8), round(self.picture.rotation / 90))
+        picture = self.picture
+        rgb = VideoReformatter().reformat(picture, width=round(picture.width * self.pixel_aspect), format="rgb24")
+        pixels = np.array(in_ordinary_colors(rgb.to_image(), picture.color_primaries, picture.color_trc))
+        if (matrix := picture.side_data.get("DISPLAYMATRIX")) is None:
+            return pixels
+        a, b, _, c, d = memoryview(matrix).cast("i")[:5]  # it takes (x, y) to (ax + cy, bx + dy), and may mirror
+        if abs(b) > abs(a):
+            pixels, a, d = pixels.swapaxes(0, 1), c, b
+        return pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
 
 
 def is_video(path: PathLike) -> bool:
@@ -51,11 +56,11 @@ def read_frames(path: Path) -> Iterator[VideoFrame]:
     """A clip's frames, one at a time. A long clip gives only evenly spread ones that can be decoded on their own."""
     samples = _choose_samples(path)
     with _opened(path) as (container, stream):
-        pixel_aspect, in_standard_range = float(stream.sample_aspect_ratio or 1), StandardRange()
+        pixel_aspect = float(stream.sample_aspect_ratio or 1)
         stream.codec_context.thread_type = "SLICE" if samples else "AUTO"
         pictures = _decode_only(samples, container, stream) if samples else enumerate(container.decode(stream))
         for index, picture in pictures:
-            yield VideoFrame(index, picture, pixel_aspect, in_standard_range)
+            yield VideoFrame(index, picture, pixel_aspect)
 
 
 @contextmanager
