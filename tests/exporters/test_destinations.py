@@ -34,7 +34,7 @@ def files(folder):
     ("format", "expected"),
     [
         ("spz", ["a.spz", "c.spz"]),
-        ("hugsim", ["a/gs.pth", "a/wlh.json", "c/gs.pth", "c/wlh.json"]),
+        ("hugsim", [f"{car}/{file}" for car in "ac" for file in ("TERMS.txt", "gs.pth", "wlh.json")]),
         ("nurec", ["automobile/a/gaussians.ply", "automobile/c/gaussians.ply", "metadata.yaml"]),
     ],
 )

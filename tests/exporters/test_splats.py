@@ -12,7 +12,7 @@ from plyfile import PlyData
 from pxr import Usd, UsdGeom, UsdVol
 
 from tests.outsiders import gltf_faults, splat_transform
-from tests.specimens import needles
+from tests.specimens import needles, red_car
 from tests.toys import camera_at
 from unposed3d.exporters import export
 from unposed3d.geometry import Cameras, Splats, rigid_matrix
@@ -103,6 +103,7 @@ def test_usd(vehicle, tmp_path, suffix):
     stage = Usd.Stage.Open(str(path))
     assert stage.GetDefaultPrim().GetTypeName() == "ParticleField3DGaussianSplat"
     assert (UsdGeom.GetStageUpAxis(stage), UsdGeom.GetStageMetersPerUnit(stage)) == ("Z", 1)
+    assert Usd.ColorSpaceAPI(stage.GetDefaultPrim()).GetColorSpaceNameAttr().Get() == "srgb_rec709_display"
     field = UsdVol.ParticleField3DGaussianSplat(stage.GetDefaultPrim())
     means, scales, opacities, sh, (low, high) = (
         torch.tensor(np.array(field.GetPrim().GetAttribute(name).Get()))
@@ -125,6 +126,28 @@ def test_nurec(vehicle, tmp_path):
     assert likeness(vehicle, splats, (X, Z, -Y), origin=Z * vehicle.height / 2, scale=1 / vehicle.length) > 45
 
 
+def test_nurec_ids_stay_apart_when_cut_at_an_at_sign_and_used_as_folders(tmp_path):
+    names = ["car@monday", "car@tuesday", "car", "car_monday", "fleet/7", ".."]
+    export(dict.fromkeys(names, needles(9)), "nurec", tmp_path)
+    ids = {name.split("@")[0] for name in yaml.safe_load((tmp_path / "metadata.yaml").read_text())["assets"]}
+    assert len(ids) == len(names)
+    assert all((tmp_path / name).resolve().parent == tmp_path for name in ids)
+
+
+@pytest.mark.parametrize(("format", "name"), [("nurec", "assets"), ("usd", "car.usdc")])
+def test_a_shadow_leaves_alone_the_extent_that_nurec_fits_to_a_cuboid(tmp_path, format, name):
+    def means(shadow):
+        export(red_car(), format, path := tmp_path / str(shadow) / name, shadow=shadow)
+        if format == "nurec":
+            return from_ply(next(path.rglob("*.ply"))).means
+        stage = Usd.Stage.Open(str(path))
+        return torch.tensor(np.array(stage.GetDefaultPrim().GetAttribute("positions").Get()))
+
+    plain, shaded = means(False), means(True)
+    assert len(shaded) > len(plain) + 500
+    torch.testing.assert_close(shaded.aminmax(dim=0), plain.aminmax(dim=0), atol=0.005, rtol=0)
+
+
 def test_hugsim(vehicle, tmp_path):
     export(vehicle, "hugsim", tmp_path)
     assert json.loads((tmp_path / "wlh.json").read_text()) == [vehicle.width, vehicle.length, vehicle.height]
@@ -134,7 +157,7 @@ def test_hugsim(vehicle, tmp_path):
     _, means, diffuse, rest, classes, scales, wxyz, opacities, _ = parameters
     assert (rest.shape[1:], classes.shape[1], set(classes.argmax(1).tolist())) == ((15, 3), 20, {13})
     splats = Splats(means, wxyz, scales.exp(), opacities[:, 0].sigmoid(), torch.cat([diffuse, rest], 1))
-    assert likeness(vehicle, splats, (X, -Z, Y)) > 45
+    assert likeness(vehicle, splats, (X, -Z, Y), origin=0.3 * Z) > 45  # its scenarios' `height` is -0.3
 
     torch.save(means, tmp_path / "later.pth")
     assert torch.load(tmp_path / "later.pth").is_cpu

@@ -11,7 +11,6 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 import torch
 from PIL import Image
 
-from unposed3d.asset import Vehicle
 from unposed3d.asset.contact import contact_shadow, opacity_of
 from unposed3d.exporters.request import ExportRequest, shadow_decal
 from unposed3d.geometry.transform import Similarity
@@ -45,7 +44,7 @@ def write_catalog(
     for request in cargoes:
         model = request.stem + suffix
         write_model(_pieces(request, folder), folder / model)
-        _describe(_add(catalog, "Vehicle", name=request.name, vehicleCategory="car", model3d=model), request.vehicle)
+        _describe(_add(catalog, "Vehicle", name=request.name, vehicleCategory="car", model3d=model), request)
     indent(root)
     ElementTree(root).write(folder / f"{CATALOG_NAME}.xosc", "utf-8", xml_declaration=True)
 
@@ -72,7 +71,8 @@ def _pieces(request: ExportRequest, folder: Path) -> list[Piece]:
     return pieces
 
 
-def _describe(entry: Element, vehicle: Vehicle) -> None:
+def _describe(entry: Element, request: ExportRequest) -> None:
+    vehicle = request.vehicle
     front, _, rear, _ = vehicle.wheels
     box = _add(entry, "BoundingBox")
     _add(box, "Center", x=-rear.centre[0], y=0, z=vehicle.height / 2)
@@ -83,7 +83,7 @@ def _describe(entry: Element, vehicle: Vehicle) -> None:
         x, y, z = wheel.centre
         sizes = {"wheelDiameter": 2 * wheel.radius, "trackWidth": 2 * y}
         _add(axles, tag, maxSteering=MAX_STEERING * wheel.steers, **sizes, positionX=x - rear.centre[0], positionZ=z)
-    _add(entry, "Properties")
+    _add(_add(entry, "Properties"), "Property", name="terms", value=request.terms)
 
 
 def _add(parent: Element, tag: str, **attributes: str | float) -> Element:

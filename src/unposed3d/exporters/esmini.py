@@ -1,6 +1,7 @@
 """An OpenSCENARIO catalog for esmini, which reads only OpenSceneGraph's own models. These are in its text form."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from string import Template
@@ -27,13 +28,12 @@ $children} }
 NODE = Template("""osg::MatrixTransform { UniqueID @ Name "$name" Children 1 {
 osg::Geode { UniqueID @ Drawables 1 { osg::Geometry { UniqueID @
 StateSet TRUE { osg::StateSet { UniqueID @
-  ModeList 1 { GL_BLEND $blend }
+  ModeList 1 { GL_BLEND OFF }
   AttributeList 1 { osg::Material { UniqueID @
-    Ambient TRUE Front $color Back $color Diffuse TRUE Front $color Back $color } Value OFF }
+    Ambient TRUE Front 1 1 1 1 Back 1 1 1 1 Diffuse TRUE Front 1 1 1 1 Back 1 1 1 1 } Value OFF }
   TextureModeList 1 { Data 1 { GL_TEXTURE_2D ON } }
   TextureAttributeList 1 { Data 1 { osg::Texture2D { UniqueID @ WRAP_S CLAMP_TO_EDGE WRAP_T CLAMP_TO_EDGE
-    Image TRUE { ClassName osg::Image UniqueID @ FileName "$texture" WriteHint 0 2 } } Value OFF } }
-  $ordering } }
+    Image TRUE { ClassName osg::Image UniqueID @ FileName "$texture" WriteHint 0 2 } } Value OFF } } } }
 PrimitiveSetList 1 { osg::DrawElementsUInt { UniqueID @ Mode TRIANGLES $indices } }
 VertexArray TRUE { osg::Vec3Array { UniqueID @ Binding BIND_PER_VERTEX $vertices } }
 NormalArray TRUE { osg::Vec3Array { UniqueID @ Binding BIND_PER_VERTEX $normals } }
@@ -41,11 +41,11 @@ TexCoordArrayList 1 { osg::Vec2Array { UniqueID @ Binding BIND_PER_VERTEX $uv } 
 } } } }
 Matrix { $matrix } }
 """)
-DRAWN_LAST = 'RenderingHint 2 RenderBinMode USE_RENDERBIN_DETAILS BinNumber 10 BinName "DepthSortedBin"'
 
 
 def write(cargoes: Iterable[ExportRequest], folder: Path) -> None:
-    write_catalog(cargoes, folder, ".osgt", _write_scene)
+    """Never with a shadow: esmini draws its own, as large as the model's bounds."""
+    write_catalog((replace(request, shadow=False) for request in cargoes), folder, ".osgt", _write_scene)
 
 
 def _write_scene(pieces: list[Piece], path: Path) -> None:
@@ -57,9 +57,6 @@ def _node(piece: Piece) -> str:
     mesh = piece.triangles
     return NODE.substitute(
         name=WHEEL_NAMES.get(piece.name, piece.name),
-        color="0 0 0 1" if piece.is_shadow else "1 1 1 1",
-        blend="ON" if piece.is_shadow else "OFF",
-        ordering=DRAWN_LAST if piece.is_shadow else "",
         texture=piece.texture,
         indices=_vector(mesh.faces.flatten(), "d"),
         vertices=_vector(mesh.vertices),

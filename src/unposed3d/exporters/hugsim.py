@@ -1,7 +1,8 @@
-"""A car's folder for HUGSIM: a checkpoint of its ObjModel, and the car's size."""
+"""A car's folder for HUGSIM: a checkpoint of its ObjModel, the car's size, and the weights' terms."""
 
 import json
 from contextvars import ContextVar, copy_context
+from io import BytesIO
 from pathlib import Path
 
 import torch
@@ -12,6 +13,7 @@ from unposed3d.geometry.transform import Similarity
 from unposed3d.splatfiles.ply import MIN_SCALE, OPACITY_MARGIN
 
 FORWARD_DOWN_LEFT = Similarity.to_axes("x", "-z", "y")
+ORIGIN_HEIGHT = 0.3  # metres over the road, where HUGSIM's scenarios and its editor put a car's origin
 DEGREE, HARMONICS = 3, 16
 CLASSES, CAR_CLASS = 20, 13
 ITERATION, SPATIAL_LEARNING_RATE = 0, 1.0  # only training reads them
@@ -22,7 +24,8 @@ torch.serialization.register_package(-13, lambda storage: _saved_device.get(), l
 
 
 def write(request: ExportRequest, folder: Path) -> None:
-    splats, vehicle = FORWARD_DOWN_LEFT.splats(request.splats), request.vehicle
+    to_file = FORWARD_DOWN_LEFT @ Similarity.shift(0, 0, -ORIGIN_HEIGHT)
+    splats, vehicle = to_file.splats(request.splats), request.vehicle
     tensors = (
         splats.means,
         splats.sh[:, :1],
@@ -36,6 +39,8 @@ def write(request: ExportRequest, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     context = copy_context()
     context.run(_saved_device.set, "cuda:0")
-    with (folder / "gs.pth").open("wb") as file:
-        context.run(torch.save, ((DEGREE, *packed, SPATIAL_LEARNING_RATE), ITERATION), file)
+    checkpoint = BytesIO()  # PyTorch would hide a full disk behind an error of its own
+    context.run(torch.save, ((DEGREE, *packed, SPATIAL_LEARNING_RATE), ITERATION), checkpoint)
+    (folder / "gs.pth").write_bytes(checkpoint.getbuffer())
+    (folder / "TERMS.txt").write_text(request.terms + "\n")
     (folder / "wlh.json").write_text(json.dumps([vehicle.width, vehicle.length, vehicle.height]) + "\n")

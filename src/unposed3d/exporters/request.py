@@ -31,6 +31,13 @@ class ExportRequest:
         return file_stem(self.name)
 
     @property
+    def terms(self) -> str:
+        """The weights' terms, as one line of ASCII, which any format can hold."""
+        model = self.vehicle.model
+        line = " ".join(f"Made by unposed3d with the weights {model.name}. Their terms: {model.terms}".split())
+        return "".join(letter for letter in line if letter.isprintable()).encode("ascii", "backslashreplace").decode()
+
+    @property
     def splats(self) -> Splats:
         """The car's splats, then any of its shadow."""
         own = turn_wheels(self.vehicle, self.spin, self.steer) if self.spin or self.steer else self.vehicle.splats
@@ -38,6 +45,13 @@ class ExportRequest:
             return own
         shadow = shadow_splats(self.vehicle)
         return Splats.concatenate([own, replace(shadow, sh=F.pad(shadow.sh, (0, 0, 0, own.sh.shape[1] - 1)))])
+
+    @property
+    def splats_within_footprint(self) -> Splats:
+        """Without the shadow that lies beside the car, for targets that take its size from all the splats."""
+        splats = self.splats
+        low, high = splats.means[: len(self.vehicle.splats), :2].aminmax(dim=0)
+        return splats[((splats.means[:, :2] >= low) & (splats.means[:, :2] <= high)).all(1)]
 
 
 def shadow_decal(shadow: GroundMap, opacity: Tensor) -> tuple[Triangles, Image.Image]:

@@ -11,6 +11,7 @@ from unposed3d.exporters.request import ExportRequest
 from unposed3d.runtime.errors import InputError
 
 REACH = 3  # standard deviations, at which a splat ends
+COLOR_SPACE = "srgb_rec709_display"  # readers take colours that have none to be linear
 
 
 def write(request: ExportRequest, path: Path) -> None:
@@ -18,7 +19,7 @@ def write(request: ExportRequest, path: Path) -> None:
         raise InputError("usd needs the `usd` extra: in a checkout, pip install '.[usd]'")
     from pxr import Sdf, Tf, Usd, UsdGeom, UsdVol, Vt
 
-    splats = request.splats
+    splats = request.splats_within_footprint
     xyzw = roma.quat_wxyz_to_xyzw(F.normalize(splats.wxyz))  # the order of a GfQuatf in memory
     reach = REACH * (roma.unitquat_to_rotmat(xyzw) * splats.scales[:, None]).norm(dim=-1)
     extent = torch.stack([(splats.means - reach).amin(0), (splats.means + reach).amax(0)])
@@ -28,6 +29,8 @@ def write(request: ExportRequest, path: Path) -> None:
     UsdGeom.SetStageMetersPerUnit(stage, UsdGeom.LinearUnits.meters)
     field = UsdVol.ParticleField3DGaussianSplat.Define(stage, "/Vehicle")
     stage.SetDefaultPrim(field.GetPrim())
+    field.GetPrim().SetDocumentation(request.terms)
+    Usd.ColorSpaceAPI.Apply(field.GetPrim()).CreateColorSpaceNameAttr(COLOR_SPACE)
     field.CreateRadianceSphericalHarmonicsDegreeAttr(splats.sh_degree)
     for create, array, values in (
         (field.CreatePositionsAttr, Vt.Vec3fArray, splats.means),
