@@ -56,6 +56,12 @@ def test_rows_are_written_as_read_with_dont_care_last():
     assert format_labels(map(parse_label, [ignored, f"{ROW} 0.9"])) == f"{ROW} 0.9\n{ignored}\n"
 
 
+@pytest.mark.parametrize("kind", ["Car", "Van", "DontCare"])
+def test_a_class_is_known_in_any_case(kind):
+    assert {parse_label(ROW.replace("Car", word)).kind for word in (kind.lower(), kind.upper())} == {kind}
+    assert parse_label(ROW.replace("Car", "traffic_cone")).kind == "traffic_cone"
+
+
 def test_the_official_layout_reads_as_windows_saves_it(tmp_path):
     for name in ("000000", "000005"):
         save(tmp_path / f"training/image_02/0003/{name}.png")

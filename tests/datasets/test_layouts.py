@@ -42,6 +42,12 @@ def test_plain_folders_hold_photos_videos_and_masks(tmp_path):
     assert photos_by_car(tmp_path / "a.jpg") == {"a": ["a.jpg"]}
 
 
+def test_a_live_photo_is_its_still(tmp_path):
+    for name in ("IMG_1.HEIC", "IMG_1.MOV", "IMG_2.MOV", "IMG_2.mask.png", "c/IMG_3.jpg", "c/IMG_3.mov"):
+        write(tmp_path / name, "")
+    assert photos_by_car(tmp_path) == {"c": ["IMG_3.jpg"], "IMG_1": ["IMG_1.HEIC"], "IMG_2": ["IMG_2.MOV"]}
+
+
 @pytest.mark.parametrize(
     ("name", "cause"), [("absent", "doesn't exist"), ("", "holds no cars.*subfolder"), ("log.json", "give the folder")]
 )
@@ -121,6 +127,13 @@ def test_a_bad_transforms_file_is_named(tmp_path, settings, cause):
         read_cars(write_nerfstudio(tmp_path, **settings))
 
 
+def test_a_posed_frames_focal_length_in_millimetres_is_named(tmp_path):
+    save(tmp_path / "images/a.png")
+    (car,) = read_posed_cars(write_nerfstudio(tmp_path, {"mask_path": "images/a.png"}, vehicle=SIZE, fl_x=4, fl_y=4))
+    with pytest.raises(InputError, match=r"a\.png.*millimetres"):
+        car.frames[0].load()
+
+
 def test_a_distorted_posed_frame_loads_straight(tmp_path):
     camera, lens = camera_at(40, width=320, height=180), Distortion("fisheye", (-0.2, 0, 0, 0))
     ball = torch.tensor([[-1.2, 1.6, 0.9]])
@@ -170,6 +183,21 @@ def test_an_unusable_colmap_model_is_named(tmp_path, camera):
         read_cars(write_colmap(tmp_path, camera))
 
 
+def test_every_camera_model_of_colmaps_is_read_or_refused_by_name(tmp_path):
+    import pycolmap
+
+    refused = set()
+    for name, model in pycolmap.CameraModelId.__members__.items():
+        if name != "INVALID":
+            terms = pycolmap.Camera.create_from_model_id(1, model, 500, 640, 360).params
+            write_colmap(tmp_path, " ".join(map(str, [name, 640, 360, *terms])))
+            try:
+                assert next(read_cars(tmp_path)).frames[0].intrinsics[0, 0] == 500
+            except InputError as error:
+                refused |= {name} & set(str(error).split(", "))
+    assert refused >= {"EQUIRECTANGULAR", "FOV"}
+
+
 @pytest.fixture
 def scanned(tmp_path):
     views = [View(torch.zeros(3, 36, 64), torch.ones(36, 64), CAMERA)] * 2
@@ -177,14 +205,16 @@ def scanned(tmp_path):
     return tmp_path / "one/colmap_processed/pcd_rescale"
 
 
-def test_3drealcar_is_read_processed_or_raw_and_claims_no_pose(tmp_path, scanned):
+@pytest.mark.parametrize("inside", ["", "3dscanner_origin"])
+def test_3drealcar_is_read_processed_or_raw_and_claims_no_pose(tmp_path, scanned, inside):
     record = {"intrinsics": [60, 0, 31.5, 0, 60, 17.5, 0, 0, 1], "cameraPoseARFrame": np.ravel(OPENGL_POSE).tolist()}
     record["cameraPoseARFrame"][-1] = 0.99999988079071045  # as in a quarter of the scanner's frames
     for number in range(3):
-        write(tmp_path / f"two/frame_0000{number}.json", record)
+        write(tmp_path / "two" / inside / f"frame_0000{number}.json", record)
     for name in ("frame_00001.jpg", "textured_output.jpg"):
-        save(tmp_path / "two" / name)
+        save(tmp_path / "two" / inside / name)
     assert recognise_layout(tmp_path / "two") == "3drealcar"
+    assert photos_by_car(tmp_path / "two") == {"two": ["frame_00001.jpg"]}
     processed, raw = read_cars(tmp_path)
     assert (processed.name, len(processed.frames), raw.name, len(raw.frames)) == ("one", 2, "two", 1)
     assert processed.scan.box.tolist() == processed.scan.read_points().tolist() == [[-2, -1, 0], [2, 1, 1.5]]
@@ -198,6 +228,12 @@ def test_3drealcar_is_read_processed_or_raw_and_claims_no_pose(tmp_path, scanned
 def test_3drealcar_frames_whose_masks_failed_its_own_check_are_left_out(tmp_path, scanned):
     write(scanned / "trainval.meta", "frame_00001.jpg\n")
     assert photos_by_car(tmp_path) == {"one": ["frame_00001.jpg"]}
+
+
+def test_a_scans_box_in_millimetres_is_named(tmp_path, scanned):
+    write(scanned / "sparse/0/meta.json", {"bbox": [-2000, -900, 0, 2000, 900, 1500]})
+    with pytest.raises(InputError, match=r"meta\.json.*in metres, not 4000 × 1800 × 1500"):
+        read_cars(tmp_path)
 
 
 @pytest.mark.parametrize("name", ["cameras.bin", "images.bin"])
@@ -253,6 +289,19 @@ def test_cfv_reads_as_hugging_face_packs_it(tmp_path):
     assert list(cfv.read_rows(table)) == [cfv.Row("14", Observation(photo, (1, 2, 30, 20)), 12.5)]
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "layout"),
+    [
+        ("Train.CSV", "IMAGE_PATH;Angle;Identity\n7/2.jpg;9,5;7,0", "cfv"),
+        ("CARS.CSV", "car_id,view_id\n7,2", "mad-cars"),
+    ],
+)
+def test_a_table_is_found_whatever_the_case_of_its_name(tmp_path, name, text, layout):
+    write(tmp_path / name, text)
+    save(tmp_path / "7/2.jpg")
+    assert (recognise_layout(tmp_path), photos_by_car(tmp_path)) == (layout, {"7": ["2.jpg"]})
+
+
 @pytest.mark.parametrize("separator", ",;\t")
 def test_a_table_may_name_its_separator_and_hold_ids_as_floats(tmp_path, separator):
     table = write(tmp_path / "some.csv", "sep=,\ncar_id,view_id\n7.0,2.0\n".replace(",", separator))
@@ -264,6 +313,7 @@ def test_a_table_may_name_its_separator_and_hold_ids_as_floats(tmp_path, separat
     [
         ("image_path;angle;x1;y1;x2;y2\n1/a.jpg;7;1;2;1.300;900", "utf-8", "line 2.*x2 is 1.300.*thousands"),
         ("image_path,angle\n1/a.jpg,7\nTotal,7", "utf-8", "line 3.*Total"),
+        ("image_path,angle,angle\n1/a.jpg,7,9", "utf-8", "one column called angle, not 2"),
         ("My cars\nimage_path,angle\n1/a.jpg,7", "utf-8", "must start with the columns.*my cars"),
         ("image_path,angle\n1/é.jpg,7", "cp1252", "save it as UTF-8"),
     ],

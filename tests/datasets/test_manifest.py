@@ -22,12 +22,13 @@ def test_interleaved_lines_become_cars_however_the_file_was_saved(tmp_path):
         LINE | LENS | {"car_id": 7, "distortion": [0.1, 0, 0, 0], "size": [4, 2, 1.5], "visible": 0.5},
         LINE | {"car_id": "../ü <b>", "box": None},
         LINE | {"car_id": "7", "image": "frames\\2.jpg"},
+        LINE | {"car_id": 7.0, "image": "frames/3.jpg"},
     ]
     text = "\r\n\r\n".join(json.dumps(line, ensure_ascii=False) for line in lines)
     (tmp_path / "manifest.jsonl").write_bytes(text.encode("utf-8-sig"))
     first, second = read_cars(tmp_path)
     assert (first.name, first.size, [frame.box for frame in first.frames]) == ("../ü <b>", None, [(1, 2, 30, 40), None])
-    assert [frame.photo for frame in second.frames] == [tmp_path / "frames/1.jpg", tmp_path / "frames/2.jpg"]
+    assert [frame.photo for frame in second.frames] == [tmp_path / f"frames/{number}.jpg" for number in (1, 2, 3)]
     assert second.size.tolist() == [4, 2, 1.5]
     assert (second.frames[0].distortion, second.frames[0].visible) == (Distortion("opencv", (0.1, 0, 0, 0)), 0.5)
 
@@ -52,6 +53,19 @@ def test_interleaved_lines_become_cars_however_the_file_was_saved(tmp_path):
 def test_a_bad_line_is_named_before_any_car_is_given(tmp_path, line, cause):
     with pytest.raises(InputError, match=f"log.jsonl, line 2,.*{cause}"):
         read_cars(write(tmp_path / "log.jsonl", f"{json.dumps(LINE | {'car_id': 'good'})}\n{json.dumps(line)}"))
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ('"image": "a.jpg", "image": "b.jpg"', "'image' twice"),
+        (r'"image": "cars\1.jpg"', "double backslashes"),
+        (r'"image": "cars\front.jpg"', "double backslashes"),
+    ],
+)
+def test_json_that_would_be_misread_is_refused(tmp_path, keys, cause):
+    with pytest.raises(InputError, match=f"line 1,.*{cause}"):
+        read_cars(write(tmp_path / "log.jsonl", f'{{"car_id": 1, "box": null, {keys}}}'))
 
 
 VALUES = st.recursive(

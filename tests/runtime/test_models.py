@@ -52,6 +52,16 @@ def test_the_network_is_tried_only_after_the_cache(cached: bool) -> None:
     assert offline_calls == ([True] if cached else [True, False])
 
 
+def test_offline_advice_names_nothing_that_a_command_may_lack():
+    class Offline(Dinov2Config):
+        @classmethod
+        def from_pretrained(cls, name: str, **options: bool) -> str:
+            raise OSError("no connection")
+
+    with pytest.raises(ModelError, match=r"maker/model \(no connection\).*HF_HOME"):
+        load_pretrained(Offline, "maker/model")
+
+
 def test_autocast_computes_in_the_fast_type() -> None:
     with autocast():
         assert (torch.eye(2) @ torch.eye(2)).dtype == fast_dtype()

@@ -22,6 +22,7 @@ OPENGL_TO_OPENCV = torch.diag(torch.tensor([1.0, -1.0, -1.0, 1.0]))
 SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
 TURNED = (2, 3, 4, *SIDEWAYS)
 ASPECT_TOLERANCE = 0.01
+LONGEST_OBJECT = 100  # metres, which is more than a tram
 LARGEST_VEHICLE = torch.tensor([30.0, 3.5, 4.5])  # metres
 
 
@@ -52,8 +53,9 @@ def pose_from_opengl(camera_to_world: Any) -> Tensor:
 
 def checked_size(values: Any) -> Tensor:
     size = numbers(values, "a size", 3)
-    if (size <= 0).any():
-        raise ValueError("a size must be a length, a width and a height in metres")
+    if (size <= 0).any() or size.max() > LONGEST_OBJECT:
+        sides = " × ".join(f"{side:g}" for side in size.tolist())
+        raise ValueError(f"a size must be a length, a width and a height in metres, not {sides}")
     return size
 
 

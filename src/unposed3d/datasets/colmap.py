@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from unposed3d.datasets.calibration import checked_pose, lens_distortion, matched_to_photo, pinhole
+from unposed3d.datasets.calibration import checked_pose, checked_size, lens_distortion, matched_to_photo, pinhole
 from unposed3d.datasets.cars import Car, Scan
 from unposed3d.datasets.folders import FolderPerCar, frame_of, name_of
 from unposed3d.datasets.parsing import ENCODING, numbers, relative_path
@@ -81,6 +81,7 @@ def _distortion(camera: Any) -> Distortion | None:
 
 def _read_frame(folder: Path, image: Any) -> Observation:
     camera, name = image.camera, relative_path(Path(), image.name)
+    distortion = _distortion(camera)  # first: asking for the focal length of a model that has none crashes COLMAP
     photo = folder / name if (folder / name).exists() else folder / "images" / name
     masks = (folder / "masks" / f"{name}.png", folder / "masks/sam" / name.with_suffix(".npy"))
     frame = Observation(
@@ -89,7 +90,7 @@ def _read_frame(folder: Path, image: Any) -> Observation:
         intrinsics=pinhole(
             camera.focal_length_x, camera.focal_length_y, camera.principal_point_x, camera.principal_point_y
         ),
-        distortion=_distortion(camera),
+        distortion=distortion,
         scan_pose=checked_pose(np.vstack([image.cam_from_world().matrix(), [0, 0, 0, 1]])),
     )
     return matched_to_photo(frame, (camera.width, camera.height))
@@ -103,6 +104,7 @@ def _read_scan(model: Path) -> Scan | None:
         box = numbers(read_json(path)["bbox"], "bbox", 2, 3)
         if (box[0] >= box[1]).any():
             raise ValueError("bbox must be the least x, y and z, and then the greatest")
+        checked_size((box[1] - box[0]).tolist())
     return Scan(box, model / "points3D.ply")
 
 

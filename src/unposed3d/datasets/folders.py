@@ -32,6 +32,12 @@ def is_footage(path: Path) -> bool:
     return known and not path.name.lower().endswith(MASK_ENDING) and not path.is_dir()
 
 
+def without_live_clips(paths: list[Path]) -> list[Path]:
+    """A phone's live photo is a still, with a short clip of the same name that adds nothing."""
+    stills = {path.stem for path in paths if is_footage(path) and not is_video(path)}
+    return [path for path in paths if not (is_video(path) and path.stem in stills) or path.is_dir()]
+
+
 def frame_of(photo: Path) -> Observation:
     mask = photo.with_name(photo.stem + MASK_ENDING)
     return Observation(photo, mask=mask if photo.suffix.lower() in IMAGE_SUFFIXES and mask.exists() else None)
@@ -47,11 +53,12 @@ def name_of(folder: Path) -> str:
 
 
 def read_car(folder: Path) -> Car:
-    return Car(name_of(folder), tuple(frame_of(path) for path in visible_entries(folder) if is_footage(path)))
+    footage = filter(is_footage, without_live_clips(visible_entries(folder)))
+    return Car(name_of(folder), tuple(map(frame_of, footage)))
 
 
 def read(source: Path) -> Iterator[Car]:
-    entries = visible_entries(source) if source.is_dir() else [source]
+    entries = without_live_clips(visible_entries(source)) if source.is_dir() else [source]
     taken = Counter(name for path in entries if path.is_dir() or is_footage(path) for name in {path.stem, path.name})
     for path in entries:
         if path.is_dir():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from unposed3d.datasets import folders
 from unposed3d.datasets.cars import Car
-from unposed3d.datasets.parsing import grouped, has_columns, read_table, relative_path
+from unposed3d.datasets.parsing import grouped, has_columns, parse_id, read_table, relative_path, tables_in
 from unposed3d.runtime.reading import reading
 
 COLUMNS = ("car_id", "view_id")
@@ -26,16 +26,16 @@ def recognises(source: Path) -> bool:
     if source.is_file():
         return _is_table(source)
     places = [source / place for place in TABLE_FOLDERS]
-    if any(_is_table(table) for place in places for table in place.glob("*.csv")):
+    if any(_is_table(table) for place in places for table in tables_in(place)):
         return True
     has_parquet = any(any(place.glob("*.parquet")) for place in places)
     return has_parquet and any(folder.name.isdecimal() for folder in folders.subfolders(_photo_folder(source)))
 
 
 def _listed(table: Path) -> Iterator[tuple[str, str]]:
-    for where, row in read_table(table):
+    for where, row in read_table(table, *COLUMNS):
         with reading(where):
-            car, view = (row[column].removesuffix(".0") for column in COLUMNS)  # whole numbers, saved as floats
+            car, view = (parse_id(row[column]) for column in COLUMNS)
             relative_path(table, car + view)
         yield car, view
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import difflib
 import functools
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from unposed3d.datasets.cars import Car
 from unposed3d.datasets.parsing import grouped, numbers, read_lines, relative_path
 from unposed3d.geometry.lens import Distortion
 from unposed3d.photos.observation import Observation
-from unposed3d.runtime.reading import reading
+from unposed3d.runtime.reading import parse_json, reading
 
 FORMAT_VERSION = 1
 SUFFIXES = (".jsonl", ".ndjson")
@@ -50,7 +49,7 @@ def _distortion(entry: Any) -> Distortion:
 
 
 def _parse(folder: Path, line: str) -> tuple[str, Observation, Tensor | None]:
-    entry = json.loads(line)
+    entry = parse_json(line)
     if not isinstance(entry, dict):
         raise ValueError("each line must be one JSON object")
     if entry.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
@@ -58,7 +57,8 @@ def _parse(folder: Path, line: str) -> tuple[str, Observation, Tensor | None]:
     for key in entry:  # other keys are the log's own business, but a misspelt one would be lost in silence
         if (meant := _meant(key)) and meant[0] not in entry:
             raise ValueError(f"it has `{key}`; did you mean `{meant[0]}`?")
-    if type(entry["car_id"]) not in (str, int) or entry["car_id"] == "":
+    car = int(car) if isinstance(car := entry["car_id"], float) and car.is_integer() else car
+    if type(car) not in (str, int) or car == "":
         raise ValueError("car_id must be text or a whole number")
     given = {key: value for key, value in entry.items() if value is not None}
     if "box" not in entry and "mask" not in given:
@@ -76,7 +76,7 @@ def _parse(folder: Path, line: str) -> tuple[str, Observation, Tensor | None]:
         checked_pose(given["pose"]) if "pose" in given else None,
         visible,
     )
-    return str(entry["car_id"]), frame, checked_vehicle_size(given["size"]) if "size" in given else None
+    return str(car), frame, checked_vehicle_size(given["size"]) if "size" in given else None
 
 
 def _checked_lines(path: Path) -> Iterator[tuple[str, str]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import json
+import math
 import re
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -16,10 +17,11 @@ import torch
 from torch import Tensor
 
 from unposed3d.runtime.errors import InputError
-from unposed3d.runtime.reading import MALFORMED, reading
+from unposed3d.runtime.reading import MALFORMED, PATH_ADVICE, reading
 
 ENCODING = "utf-8-sig"
 SEPARATOR_NOTE = re.compile("sep=.?")  # a line above the header, for Excel
+JSON_ESCAPES = re.compile("[\b\f\n\r\t]")  # what a path's single backslash and the letter after it turn into
 
 
 def read_lines(path: Path) -> Iterator[tuple[str, str]]:
@@ -28,6 +30,11 @@ def read_lines(path: Path) -> Iterator[tuple[str, str]]:
         for number, line in enumerate(file, 1):
             if line.strip():
                 yield f"{path}, line {number},", line.strip()
+
+
+def tables_in(folder: Path) -> list[Path]:
+    """Its CSV files, in whatever case their names end, without the hidden ones that macOS and spreadsheets leave."""
+    return sorted(folder.glob("[!.~]*.[cC][sS][vV]"))
 
 
 def read_header(path: Path) -> tuple[list[str], str]:
@@ -46,9 +53,15 @@ def has_columns(path: Path, *names: str) -> bool:
         return False
 
 
-def read_table(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each CSV row that isn't blank, as its filled cells, after the words that say where it is."""
+def read_table(path: Path, *columns: str) -> Iterator[tuple[str, dict[str, str]]]:
+    """Each CSV row that isn't blank, as its filled cells by lower-case column, after the words that say where it is.
+
+    The table must have each of `columns`, and only once.
+    """
     names, separator = read_header(path)
+    for column in columns:
+        if names.count(column) != 1:
+            raise InputError(f"{path} must start with one column called {column}, not {names.count(column)}")
     with reading(path), path.open(encoding=ENCODING, newline="") as file:
         rows = csv.reader(file, delimiter=separator)
         filled = (row for row in rows if (text := "".join(row).strip()) and not SEPARATOR_NOTE.fullmatch(text))
@@ -57,6 +70,18 @@ def read_table(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
             if "".join(row[len(names) :]).strip():
                 raise InputError(f"{where} has more cells than the header")
             yield where, {name: cell.strip() for name, cell in zip(names, row, strict=False) if cell.strip()}
+
+
+def parse_number(cell: str) -> float:
+    """A table's number, with a decimal point, a decimal comma or neither. Raises ValueError."""
+    if not math.isfinite(value := float(cell.replace(",", "."))):
+        raise ValueError(f"{cell} is not a finite number")
+    return value
+
+
+def parse_id(value: object) -> str:
+    """An id as text. Spreadsheets and pandas turn 17 into 17.0."""
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", str(value))
 
 
 def grouped(rows: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, list[Any]]]:
@@ -87,4 +112,7 @@ def relative_path(folder: Path, text: str) -> Path:
     """A path that a file in `folder` names, also if it was written on Windows."""
     if not isinstance(text, str) or not text or "\0" in text:
         raise ValueError(f"{text!r} is not a file's path")
-    return folder / text.replace("\\", "/")
+    path = folder / text.replace("\\", "/")
+    if JSON_ESCAPES.search(text) and not path.exists():
+        raise ValueError(f"{text!r} is not a file's path; {PATH_ADVICE}")
+    return path

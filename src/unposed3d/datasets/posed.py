@@ -17,6 +17,7 @@ from unposed3d.geometry.lens import rays_of
 from unposed3d.geometry.views import View, close_up
 from unposed3d.photos import Photo, load_mask, load_photo
 from unposed3d.photos.observation import Observation
+from unposed3d.photos.photo import check_focal
 from unposed3d.runtime.errors import InputError
 
 CAR_MIDDLE = torch.tensor([[0, 0, 0.7]])  # metres, in the vehicle frame
@@ -61,6 +62,7 @@ class PosedFrame:
         assert self.frame.intrinsics is not None
         if (size := upright_size(self.photo)) is None:
             raise InputError(f"can't read {self.photo}: it is missing, damaged or not a supported kind of image")
+        check_focal(self.frame.intrinsics, size, str(self.photo))
         return Cameras(self.pose, self.frame.intrinsics, *size)
 
     def read_mask(self) -> Tensor:

@@ -14,13 +14,18 @@ from unposed3d.photos.observation import Observation
 from unposed3d.runtime.reading import read_json, reading
 
 PROCESSED = "colmap_processed/pcd_rescale"
+RAW = "3dscanner_origin"  # where its README has users move the phone's files
 WELL_MASKED = "trainval.meta"  # the frames whose masks passed its toolkit's check
+
+
+def _raw_folder(folder: Path) -> Path:
+    return folder / RAW if (folder / RAW).is_dir() else folder
 
 
 def _is_marked(folder: Path) -> bool:
     if colmap.LAYOUT.is_marked(folder / PROCESSED):
         return True
-    record = min(folder.glob("frame_*.json"), default=None)
+    record = min(_raw_folder(folder).glob("frame_*.json"), default=None)
     with reading(folder):
         return record is not None and b"cameraPoseARFrame" in record.read_bytes()
 
@@ -47,7 +52,9 @@ def read_car(folder: Path) -> Car:
     if colmap.LAYOUT.is_marked(folder / PROCESSED):
         car = colmap.read_car(folder / PROCESSED)
         return replace(car, name=name_of(folder), frames=_processed_frames(folder / PROCESSED, car.frames))
-    photos = (path for path in visible_entries(folder) if path.name.startswith("frame_") and is_footage(path))
+    photos = (
+        path for path in visible_entries(_raw_folder(folder)) if path.name.startswith("frame_") and is_footage(path)
+    )
     return Car(name_of(folder), tuple(map(_raw_frame, photos)))
 
 

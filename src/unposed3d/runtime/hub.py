@@ -11,6 +11,9 @@ import transformers
 from unposed3d.runtime.errors import ModelError, brief_reason
 from unposed3d.runtime.files import PathLike
 
+FOLDER_ADVICE = "the folder needs its config.json and model.safetensors"
+DOWNLOAD_ADVICE = "check the name and the connection, or set HF_HOME to a copy of a Hugging Face cache that has it"
+
 
 def load_pretrained(cls: Any, name_or_folder: PathLike, **kwargs: Any) -> Any:
     """`cls.from_pretrained`, from safetensors only, using the network only for what isn't cached."""
@@ -24,10 +27,8 @@ def load_pretrained(cls: Any, name_or_folder: PathLike, **kwargs: Any) -> Any:
         with _quiet(progress_bars=True):
             return _load(cls, source, kwargs)
     except Exception as error:  # transformers, the hub client and safetensors share no base class
-        raise ModelError(
-            f"can't load the model {source} ({brief_reason(error)}); "
-            "check the connection, or give a folder with its config.json and model.safetensors"
-        ) from error
+        advice = FOLDER_ADVICE if Path(source).is_dir() else DOWNLOAD_ADVICE
+        raise ModelError(f"can't load the model {source} ({brief_reason(error)}); {advice}") from error
 
 
 def _load_local(cls: Any, source: str, kwargs: dict[str, Any]) -> Any:

@@ -2,16 +2,18 @@
 
 import csv
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
 from safetensors import SafetensorError
 
 from unposed3d.runtime.errors import InputError, brief_reason
 
 MALFORMED = (OSError, ValueError, TypeError, IndexError, AttributeError, ArithmeticError, RuntimeError)
+PATH_ADVICE = "in JSON, write a path with / or with double backslashes"
 
 
 @contextmanager
@@ -23,13 +25,31 @@ def reading(subject: Path | str) -> Iterator[None]:
         raise InputError(f"{subject} has no {error}") from error
     except UnicodeError as error:
         raise InputError(f"{subject} can't be read: save it as UTF-8") from error
-    except (*MALFORMED, csv.Error, SafetensorError) as error:
+    except (*MALFORMED, csv.Error, ParseError, SafetensorError) as error:
         raise InputError(f"{subject} can't be read: {brief_reason(error)}") from error
+
+
+def parse_json(text: str | bytes) -> Any:
+    """Raises ValueError, also where `json` would keep just the last value of a repeated key."""
+    try:
+        return json.loads(text, object_pairs_hook=unrepeated)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"{error}; {PATH_ADVICE}" if "escape" in error.msg else error) from error
+
+
+def unrepeated(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """Raises ValueError if a key has two values."""
+    record: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in record and record[key] != value:
+            raise ValueError(f"it has {key!r} twice, with different values")
+        record[key] = value
+    return record
 
 
 def read_json(path: Path) -> Any:
     with reading(path):
-        return json.loads(path.read_bytes())
+        return parse_json(path.read_bytes())
 
 
 def read_record(path: Path, newest_version: int) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from unposed3d.geometry import rigid_matrix
 from unposed3d.runtime.reading import reading
 
 DONT_CARE = "DontCare"
+SPELLINGS = ("Car", "Van", "Truck", "Pedestrian", "Person_sitting", "Person", "Cyclist", "Tram", "Misc", DONT_CARE)
 COLUMNS = 15  # a score may follow, and tracking rows start with a frame and a track
 
 
@@ -52,6 +53,11 @@ class Label:
         )
 
 
+def spelled_as_kitti(kind: str) -> str:
+    """Its own scorer ignores case, so other tools write `car`."""
+    return next((known for known in SPELLINGS if known.lower() == kind.lower()), kind)
+
+
 def parse_label(row: str) -> Label:
     """An object or tracking row. Raises ValueError."""
     words = row.split()
@@ -64,8 +70,8 @@ def parse_label(row: str) -> Label:
     truncation, occlusion, alpha, *corners, height, width, length, x, y, z, rotation = values[: COLUMNS - 1]
     x0, y0, x1, y1 = (corner + PIXEL_SHIFT for corner in corners)
     score = values[-1] if len(words) > COLUMNS else None
-    box, size = (x0, y0, x1, y1), (length, width, height)
-    return Label(words[0], truncation, int(occlusion), alpha, box, size, (x, y, z), rotation, score, frame, track)
+    kind, box, size = spelled_as_kitti(words[0]), (x0, y0, x1, y1), (length, width, height)
+    return Label(kind, truncation, int(occlusion), alpha, box, size, (x, y, z), rotation, score, frame, track)
 
 
 def format_label(label: Label) -> str:

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.interpolate import PchipInterpolator
+from torch import Tensor
 
 from unposed3d.asset import Vehicle
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike
-from unposed3d.scene.world.frames import MAX_COORDINATE
+from unposed3d.scene.world.frames import FARTHEST, MAX_COORDINATE
 
 STANDSTILL = 1e-4  # metres a frame
 SHARPEST_STEER = math.radians(35)
@@ -49,8 +50,18 @@ def _checked(values: ArrayLike | None, fits: Callable[[tuple[int, ...]], bool], 
     if not fits(array.shape):
         raise InputError(problem)
     if not (abs(array) <= MAX_COORDINATE * 5).all():
-        raise InputError(f"{problem}; each must be finite, and at most {MAX_COORDINATE * 5:,}")
+        raise InputError(
+            f"{problem}; each must be finite, and at most {MAX_COORDINATE * 5:,} (metres, not millimetres)"
+        )
     return array
+
+
+def check_within_sight(number: int, places: Tensor, eyes: Tensor) -> None:
+    """Raise InputError if a car, at `places` [T, 3], never comes near enough to the cameras at `eyes` to be drawn."""
+    if (nearest := float((places - eyes).norm(dim=-1).min())) > FARTHEST:
+        raise InputError(
+            f"car {number} is never within {nearest:,.0f} m of the camera; give positions in metres, not millimetres"
+        )
 
 
 @dataclass(frozen=True, eq=False)

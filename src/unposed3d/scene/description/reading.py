@@ -15,7 +15,7 @@ from msgspec.structs import asdict
 from PIL import Image
 from torch import Tensor
 
-from unposed3d.datasets.parsing import numbers
+from unposed3d.datasets.parsing import numbers, relative_path
 from unposed3d.geometry import Cameras, look_at
 from unposed3d.geometry.lens import Distortion
 from unposed3d.geometry.transform import Similarity
@@ -57,21 +57,25 @@ def read_description(path: PathLike) -> Description:
         if isinstance(record, dict) and record.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
             raise InputError(f"{path} was written for a newer unposed3d; upgrade to open it")
         try:
-            entry = msgspec.convert(record, SceneEntry)
+            entry = msgspec.convert(record, SceneEntry, strict=False)  # so 1242.0 is a whole number
         except msgspec.ValidationError as error:
             raise ValueError(error) from error
-        cars = [Placement(path.parent / car.asset, car.position, car.heading, car.track) for car in entry.cars]
+        cars = [Placement(_beside(path, car.asset), car.position, car.heading, car.track) for car in entry.cars]
         sun = Sun(entry.sun.azimuth, entry.sun.elevation, entry.sun.cloud) if entry.sun else None
         scene = _scene(entry, path)
     return Description(replace(scene, ground_height=entry.ground_height, files=(path, *scene.files)), cars, sun)
+
+
+def _beside(scene_file: Path, text: str) -> Path:
+    return relative_path(scene_file.parent, text or ".")
 
 
 def _scene(entry: SceneEntry, path: Path) -> Scene:
     if entry.kitti:
         if entry.frames or entry.splats:
             raise ValueError("`kitti` goes with neither `frames` nor `splats`")
-        return Scene.from_kitti(path.parent / entry.kitti.path, entry.kitti.speed)
-    names = [frame.name or Path(frame.image or f"{number:06}").stem for number, frame in enumerate(entry.frames)]
+        return Scene.from_kitti(_beside(path, entry.kitti.path), entry.kitti.speed)
+    names = [frame.name or _beside(path, frame.image or f"{n:06}").stem for n, frame in enumerate(entry.frames)]
     if not names:
         raise ValueError("it needs `frames` or `kitti`")
     if max(Counter(names).values()) > 1:
@@ -80,14 +84,14 @@ def _scene(entry: SceneEntry, path: Path) -> Scene:
         frames = [
             partial(_read_frame, entry, frame, name, path) for frame, name in zip(entry.frames, names, strict=True)
         ]
-        return Scene(frames, files=tuple(path.parent / file for frame in entry.frames for file in _files(frame)))
+        return Scene(frames, files=tuple(_beside(path, file) for frame in entry.frames for file in _files(frame)))
 
     to_world, blanks = levelled(entry.splats.up, entry.splats.scale), []
     for frame, name in zip(entry.frames, names, strict=True):
         if any(_files(frame)) or frame.objects or not (size := frame.camera.size or entry.camera.size):
             raise ValueError("a splat scene's frames have only a `name` and a `camera`, which needs a `size`")
         blanks.append(Frame.blank(name, *_camera(frame.camera, entry.camera, size, to_world)))
-    file = path.parent / entry.splats.file
+    file = _beside(path, entry.splats.file)
     return Scene(blanks, splats=to_world.splats(read_splats(file)), to_world=to_world, files=(file,))
 
 
@@ -132,23 +136,22 @@ def _pose(matrix: Matrix, name: str) -> Tensor:
 
 
 def _read_frame(scene: SceneEntry, frame: FrameEntry, name: str, path: Path) -> Frame:
-    folder = path.parent
     with reading(f"{path}, frame {name},"):
         if frame.image is None:
             raise ValueError("it needs an `image`")
-        photo = load_photo(folder / frame.image)
+        photo = load_photo(_beside(path, frame.image))
         size = (photo.width, photo.height)
         if (calibrated := frame.camera.size or scene.camera.size or size) != size:
             raise ValueError(f"its image is {size[0]}×{size[1]}, but its camera is {calibrated[0]}×{calibrated[1]}")
         camera, distortion = _camera(frame.camera, scene.camera, size, Similarity())
-        sweep = _read_sweep(folder / frame.lidar, scene.lidar, camera) if frame.lidar else None
-    depth = _read_depth(folder / frame.depth, scene.depth_scale) if frame.depth else None
-    objects = tuple(_read_object(thing, folder, photo) for thing in frame.objects)
+        sweep = _read_sweep(_beside(path, frame.lidar), scene.lidar, camera) if frame.lidar else None
+    depth = _read_depth(_beside(path, frame.depth), scene.depth_scale) if frame.depth else None
+    objects = tuple(_read_object(thing, path, photo) for thing in frame.objects)
     return Frame(name, photo.pixels, camera, distortion, sweep, depth, objects)
 
 
-def _read_object(thing: ObjectEntry, folder: Path, photo: Photo) -> RealObject:
-    mask = load_mask(folder / thing.mask, photo) if thing.mask else None
+def _read_object(thing: ObjectEntry, path: Path, photo: Photo) -> RealObject:
+    mask = load_mask(_beside(path, thing.mask), photo) if thing.mask else None
     return RealObject(thing.kind, Box(thing.position, thing.size, thing.heading), thing.occlusion, mask)
 
 

@@ -10,16 +10,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from unposed3d.datasets.calibration import LONGEST_OBJECT
 from unposed3d.geometry import Cameras, Splats
 from unposed3d.geometry.boxes import moved
 from unposed3d.geometry.images import pixel_centres
 from unposed3d.geometry.lens import Distortion, pixels_of, rays_of
+from unposed3d.photos.photo import check_focal
 from unposed3d.runtime.errors import InputError
 from unposed3d.scene.world.boxes import Box
 from unposed3d.scene.world.windows import Window
 
 MAX_MEGAPIXELS = 64
 MAX_COORDINATE = 20_000  # metres; float32 is good to 2 mm there
+FARTHEST = 1000  # metres from a sensor; a scene that lies beyond is in other units
 DEPTH_SAMPLES = 40_000
 DENSE = 0.7  # the share of a depth map's known pixels whose neighbours are known too
 NEAREST = 0.05  # metres ahead of a camera that looks only ahead
@@ -37,6 +40,7 @@ class Sweep:
         if self.rows.ndim != 2 or self.rows.shape[1] < 4 or self.to_world.shape != (4, 4):
             raise InputError("a sweep needs rows of x, y, z and intensity, and a 4×4 to_world")
         check_pose(self.to_world, "a sweep's to_world")
+        _check_metres(self.rows[:, :3].norm(dim=1), "a sweep's points", "")
 
     @property
     def origin(self) -> Tensor:
@@ -55,6 +59,8 @@ class RealObject:
 
     def __post_init__(self) -> None:
         _convert(self, torch.bool, "mask")
+        if (longest := max(self.box.size)) > LONGEST_OBJECT:
+            raise InputError(f"the size of a labelled {self.kind} must be in metres, and {longest:g} is too long")
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +87,10 @@ class Frame:
             if layer is not None and layer.shape != size:
                 found = "×".join(map(str, layer.shape[::-1]))
                 raise InputError(f"{self.name}: a depth map or mask is {found}, but the image is {size[1]}×{size[0]}")
+        if self.depth is not None and self.splats is None:
+            _check_metres(
+                self.depth, f"{self.name}: the depths", "; in a scene file, millimetres need a `depth_scale` of 1000"
+            )
 
     @staticmethod
     def blank(name: str, camera: Cameras, distortion: Distortion | None = None) -> Frame:
@@ -166,6 +176,13 @@ def _convert(record: object, dtype: torch.dtype | None, *names: str) -> None:
             object.__setattr__(record, name, values.to(dtype))
 
 
+def _check_metres(distances: Tensor, subject: str, advice: str) -> None:
+    """Most of a depth map may be sky, at any distance."""
+    known = distances[(distances > 0) & distances.isfinite()]
+    if (known > FARTHEST).sum() > 0.9 * len(known):
+        raise InputError(f"{subject} must be in metres, but nearly all are over {FARTHEST:,} away{advice}")
+
+
 @lru_cache(maxsize=2)
 def _rays(intrinsics: tuple[float, ...], distortion: Distortion | None, width: int, height: int) -> Tensor:
     return rays_of(pixel_centres(width, height), torch.tensor(intrinsics).view(3, 3), distortion)
@@ -178,14 +195,17 @@ def check_pose(pose: Tensor, subject: str) -> None:
     if (pose[3] - torch.tensor([0, 0, 0, 1])).abs().max() > 1e-3:
         raise InputError(f"{subject} must end with the row 0, 0, 0, 1; is it transposed?")
     if not pose[:3, 3].abs().max() < MAX_COORDINATE:
-        raise InputError(f"{subject} is over {MAX_COORDINATE // 1000} km from the origin; subtract a local origin")
+        raise InputError(
+            f"{subject} is over {MAX_COORDINATE // 1000} km from the origin; give metres, from a local origin"
+        )
 
 
 def check_camera(camera: Cameras, name: str) -> None:
     if min(camera.width, camera.height) < 1 or camera.width * camera.height > MAX_MEGAPIXELS * 1e6:
         raise InputError(f"{name}: a frame has up to {MAX_MEGAPIXELS} megapixels, not {camera.width}×{camera.height}")
-    if not (camera.intrinsics.isfinite().all() and (camera.focal >= 1).all()):
-        raise InputError(f"{name}: the focal lengths must be positive, in pixels")
+    if not camera.intrinsics.isfinite().all():
+        raise InputError(f"{name}: the intrinsics must be finite")
     if (camera.intrinsics[2] - torch.tensor([0, 0, 1])).abs().max() > 1e-3:
         raise InputError(f"{name}: the intrinsics must end with the row 0, 0, 1; are they transposed?")
     check_pose(camera.world_to_camera, f"{name}: the camera's pose")
+    check_focal(camera.intrinsics, (camera.width, camera.height), name)

@@ -26,7 +26,7 @@ from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike
 from unposed3d.runtime.reading import reading
 from unposed3d.scene.world import kitti
-from unposed3d.scene.world.frames import Frame
+from unposed3d.scene.world.frames import FARTHEST, Frame
 from unposed3d.splatfiles import read_splats
 
 MAX_FRAMES = 100_000
@@ -143,8 +143,10 @@ def lens_matrix(intrinsics: ArrayLike) -> Tensor:
 
 def mounted(height: float, pitch: float) -> Tensor:
     """The pose of a camera over the origin that faces along x. Raises ValueError."""
-    if not (0 < height < 1000 and abs(pitch) < 90):
-        raise ValueError("the camera needs a height in metres over the ground, and a pitch between -90° and 90°")
+    if not 0 < height < FARTHEST:
+        raise ValueError(f"the camera's height must be in metres over the ground, not {height:g}")
+    if not abs(pitch) < 90:
+        raise ValueError(f"the camera's pitch must be between -90° and 90°, not {pitch:g}")
     eye = torch.tensor([0.0, 0, height])
     return look_at(eye, eye + torch.tensor([math.cos(math.radians(pitch)), 0, -math.sin(math.radians(pitch))]))
 
