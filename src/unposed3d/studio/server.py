@@ -15,10 +15,10 @@ from contextlib import redirect_stdout
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import viser
+import websockets.asyncio.server
 from viser._messages import FileTransferStartUpload
 from websockets.asyncio.server import ServerConnection, serve
 from websockets.datastructures import Headers
@@ -55,8 +55,12 @@ class GuardedServer(viser.ViserServer):
             wrapped.append(True)
             return serve(route, sock=listener, process_request=respond, logger=_quiet_logger(), **options)
 
-        with patch("websockets.asyncio.server.serve", guarded_serve), redirect_stdout(io.StringIO()):
-            super().__init__(host="127.0.0.1", port=0, label="unposed3d studio", verbose=False)
+        vars(websockets.asyncio.server)["serve"] = guarded_serve
+        try:
+            with redirect_stdout(io.StringIO()):
+                super().__init__(host="127.0.0.1", port=0, label="unposed3d studio", verbose=False)
+        finally:
+            vars(websockets.asyncio.server)["serve"] = serve
         if not wrapped:
             self.stop()
             raise ModelError(f"the studio doesn't work with viser {viser.__version__}; install the `studio` extra")
