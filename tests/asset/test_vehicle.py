@@ -1,5 +1,8 @@
 import json
+import pickle
+from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
@@ -7,6 +10,8 @@ from hypothesis import strategies as st
 
 from tests.toys import toy_vehicle
 from unposed3d import InputError, Vehicle
+from unposed3d.asset import Category
+from unposed3d.runtime.notices import Notice, NoticeKind
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +35,25 @@ def test_a_saved_vehicle_loads_whole(vehicle, saved):
     assert (loaded.cameras[0].world_to_camera == vehicle.cameras[0].world_to_camera).all()
     assert torch.equal(loaded.body.shape.vector, vehicle.body.shape.vector)
     assert torch.equal(loaded.body.parts, vehicle.body.parts)
+
+
+def test_kinds_of_warnings_and_what_the_log_knew_are_kept(vehicle, tmp_path):
+    cameras, shift = (replace(vehicle.cameras[0], left_out="a sliver"),), np.eye(4, dtype=np.float32)
+    shift[0, 3] = 0.25
+    warnings = (Notice("dim", NoticeKind.DARK), "plain")
+    car = replace(vehicle, warnings=warnings, cameras=cameras, category=Category.VAN, to_label=shift).with_length(4)
+    car.save(tmp_path / "van")
+    for copy in (Vehicle.load(tmp_path / "van"), pickle.loads(pickle.dumps(car))):  # as a cluster sends it
+        assert [(warning, warning.kind) for warning in copy.warnings] == [("dim", "dark"), ("plain", "other")]
+        assert (copy.category, copy.cameras[0].left_out, copy.to_label[0, 3]) == ("van", "a sliver", 0.25)
+
+
+def test_an_asset_from_before_kinds_and_categories_opens(saved):
+    record = json.loads((saved / "vehicle.json").read_text())
+    del record["warning_kinds"], record["category"], record["to_label"], record["cameras"][0]["left_out"]
+    (saved / "vehicle.json").write_text(json.dumps(record))
+    old = Vehicle.load(saved)
+    assert (old.warnings, old.warnings[0].kind, old.category, old.to_label) == (("a warning",), "other", "car", None)
 
 
 def test_a_directory_is_replaced_only_on_request(vehicle, saved):

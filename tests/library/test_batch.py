@@ -14,13 +14,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.toys import camera_at, toy_vehicle
-from unposed3d import InputError, ModelError, Vehicle
+from tests.toys import toy_vehicle
+from unposed3d import InputError, ModelError
 from unposed3d.asset.collection import INDEX_FILE, Status, asset_folders, read_index
 from unposed3d.cli import main
-from unposed3d.datasets import Car, Observation
-from unposed3d.library import Library, batch, build_library, building, workers
+from unposed3d.library import Library, build_library, building, workers
 from unposed3d.library.naming import assign_folders
+from unposed3d.reconstruction import Reconstruction
 
 FAULTS = {b"bad": InputError("no good"), b"bug": ZeroDivisionError("oops"), b"offline": ModelError("no model")}
 
@@ -33,15 +33,15 @@ def small_vehicle():
 
 @pytest.fixture(autouse=True)
 def calls(small_vehicle, monkeypatch, tmp_path):
-    def reconstruct(photos, **options):
-        if fault := FAULTS.get(photos[0].read_bytes()):
+    def reconstruct(observations, **options):
+        if fault := FAULTS.get(observations[0].photo.read_bytes()):
             raise fault
         vehicle = replace(small_vehicle)
-        made.append({"photos": photos, "vehicle": weakref.ref(vehicle), **options})
-        return vehicle
+        made.append({"photos": observations, "vehicle": weakref.ref(vehicle), **options})
+        return Reconstruction(vehicle, ())
 
     made = []
-    monkeypatch.setattr(building, "reconstruct", reconstruct)
+    monkeypatch.setattr(building, "reconstruct_observations", reconstruct)
     monkeypatch.setattr(building, "_load_models", lambda car, settings: None)
     monkeypatch.chdir(tmp_path)
     return made
@@ -147,9 +147,9 @@ def test_two_cars_are_built_at_once_on_a_core_each_even_when_one_is_left(monkeyp
         threads.append(torch.get_num_threads())
         if len(threads) <= 4:
             together.wait()
-        return small_vehicle
+        return Reconstruction(small_vehicle, ())
 
-    monkeypatch.setattr(building, "reconstruct", reconstruct)
+    monkeypatch.setattr(building, "reconstruct_observations", reconstruct)
     write_source(**dict.fromkeys("abcd", b"1"))
     assert build_library("source", "cars").built == list("abcd")
     shutil.rmtree("cars/c")
@@ -185,19 +185,10 @@ def test_a_tracked_car_is_built_from_its_best_views_at_its_labelled_size(calls, 
     assert all(folder.name.startswith("tracking-0001-") for folder in asset_folders("cars"))
     assert max(len(call["photos"]) for call in calls) == 2
     for call in calls:
-        assert len(call["boxes"]) == len(call["intrinsics"]) == len(call["photos"])
+        assert all(seen.box and seen.intrinsics is not None and seen.pose is not None for seen in call["photos"])
         assert 2.5 < call["size"][0] < 6
-
-
-@pytest.mark.parametrize(("labelled", "backwards"), [(50, False), (130, False), (215, True)])
-def test_a_car_that_contradicts_its_labelled_heading_is_turned_round(monkeypatch, labelled, backwards):
-    write_source(a=b"1")
-    car = Car("a", (Observation(Path("source/a.jpg"), pose=camera_at(labelled).world_to_camera),))
-    monkeypatch.setattr(batch, "read_cars", lambda source: [car])
-    build_library("source", "cars")
-    assert read_index("cars")["a"].flipped == backwards
-    azimuth = Vehicle.load("cars/a").cameras[0].camera.azimuth
-    assert torch.rad2deg(azimuth) == pytest.approx(-140 if backwards else 40, abs=0.01)
+    assert {call["category"] for call in calls} <= {"car", "van"}
+    assert any(seen.obstacles for call in calls for seen in call["photos"])
 
 
 def test_names_stay_text_and_other_folders_stay_untouched(small_vehicle):

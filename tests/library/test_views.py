@@ -18,9 +18,12 @@ def names(frames):
     return [frame.photo.stem for frame in frames]
 
 
-def test_a_long_wait_behind_a_car_gives_one_view_and_passing_it_gives_more():
+def test_new_directions_come_first_and_then_neighbours_that_are_as_detailed():
     waiting = [seen(180 + number / 100, side=210 + number) for number in range(50)]
-    assert names(best_views([*waiting, seen(135), seen(90), seen(85, side=150)], 8)) == ["180.49", "135", "90"]
+    frames = [*waiting, seen(135), seen(90), seen(85, side=150)]
+    assert names(best_views(frames, 3)) == ["180.49", "135", "90"]
+    assert names(best_views(frames, 5)) == ["180.47", "180.48", "180.49", "135", "90"]
+    assert "85" not in names(best_views(frames, 64))
 
 
 def test_small_and_hidden_views_are_left_out_unless_there_is_no_other():

@@ -19,10 +19,12 @@ from unposed3d.geometry.views import View
 from unposed3d.photos import Sighting, finder, load_photo
 from unposed3d.photos.degrading import degraded, shrunk
 from unposed3d.photos.detector import Detection
-from unposed3d.reconstruction.refusal import find_flaws
+from unposed3d.reconstruction.selection import strictness
+from unposed3d.reconstruction.shape.camera_corrections import corrected
 from unposed3d.runtime.seeding import seeded
 
 GREEN = torch.tensor([0.1, 0.9, 0.1]).view(3, 1, 1)
+POSE, LENS = camera_at(40).world_to_camera, camera_at(40, width=1000, height=600).intrinsics
 
 
 @pytest.fixture(scope="module")
@@ -77,6 +79,21 @@ def test_a_known_size_is_the_size_of_the_body(view):
     assert azimuth_error(vehicle.cameras[0].camera, view.camera) < 4
 
 
+def test_a_rough_label_gives_the_scale_and_the_asset_records_how_it_sits_in_it(view, demo_car):
+    larger = view.camera.scaled(1.15)
+    label = corrected(larger, torch.tensor([0.01, 0.04, 0, 0.1, -0.05, 0, 0])).world_to_camera
+    vehicle = build(view, poses=[label], category="van")
+    assert (vehicle.length, vehicle.category) == (pytest.approx(1.15 * demo_car.length, rel=0.04), "van")
+    assert azimuth_error(vehicle.cameras[0].camera, view.camera) < 2
+    np.testing.assert_allclose(label.numpy() @ vehicle.to_label, vehicle.cameras[0].world_to_camera, atol=1e-4)
+
+
+def test_a_labelled_heading_overrules_the_network(view):
+    reversed_label = camera_at(125 - 180, distance=8)
+    vehicle = build(view, poses=[reversed_label.world_to_camera], refine=False)
+    assert azimuth_error(vehicle.cameras[0].camera, reversed_label) < 2
+
+
 @pytest.mark.parametrize(
     ("distortion", "sideways"),
     [
@@ -114,6 +131,8 @@ def test_a_close_up_is_refused_alone_and_left_out_among_good_photos(demo_mask):
     vehicle = unposed3d.reconstruct([door, photo], masks=[np.ones((140, 180), bool), demo_mask], refine=False)
     assert [camera.width for camera in vehicle.cameras] == [door.width, photo.width]
     assert "left out" in vehicle.warnings[-1]
+    assert vehicle.warnings[-1].kind == "left_out"
+    assert ["close-up" in camera.left_out for camera in vehicle.cameras] == [True, False]
 
 
 def test_something_that_is_no_car_is_refused_despite_its_mask(demo_mask):
@@ -129,7 +148,7 @@ def test_the_detector_vouches_only_for_an_unfamiliar_car_that_is_hard_to_see(sid
     mask[20 : 20 + side, 20 : 20 + side] = True
     photo = load_photo(np.zeros((400, 400, 3), np.uint8))
     sighting = Sighting(photo, mask, (20, 20, 20 + side, 20 + side), surely_car=surely_car)
-    assert (0 in find_flaws([sighting, sighting], torch.tensor([0.1, 0.9]), 0.37)) == refused
+    assert (strictness(sighting) > 0.1 / 0.37) == refused
 
 
 @pytest.mark.parametrize("box", [None, (100, 100, 900, 600)])
@@ -146,7 +165,15 @@ def test_other_traffic_is_refused_by_name(monkeypatch, kind, box):
     ("arguments", "cause"),
     [
         ({"size": (1.8, 2.5, 1.4)}, "in that order"),
-        ({"size": (450, 180, 140)}, "metres"),
+        ({"size": (450, 180, 140)}, "in centimetres"),
+        ({"length": 4500}, "in millimetres"),
+        ({"category": "tank"}, "car, van, pickup"),
+        ({"intrinsics": [[[26, 0, 500], [0, 26, 300], [0, 0, 1]]]}, "not in millimetres"),
+        ({"poses": [POSE]}, "without its intrinsics"),
+        ({"poses": POSE, "intrinsics": [LENS]}, "one 4×4 matrix"),
+        ({"poses": [POSE.T], "intrinsics": [LENS]}, "row by row"),
+        ({"poses": [POSE.inverse()], "intrinsics": [LENS]}, "away from its mask"),
+        ({"poses": [camera_at(40).scaled(1000).world_to_camera], "intrinsics": [LENS]}, "not millimetres"),
         ({"size": (4.5, 1.8)}, "three numbers"),
         ({"size": (4.5, 1.8, 1.4), "length": 4.5}, "not both"),
         ({"distortion": [unposed3d.Distortion("fisheye", (0, 0, 0, 0))]}, "without its intrinsics"),

@@ -15,12 +15,14 @@ from PIL import Image
 from torch import Tensor
 
 from unposed3d.asset.body import Body
+from unposed3d.asset.category import Category, category_of
 from unposed3d.body.chassis import Wheel, wheels_of
 from unposed3d.body.rims import Rim
 from unposed3d.geometry import Cameras, Splats
 from unposed3d.geometry.lens import Distortion
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike, atomic_directory
+from unposed3d.runtime.notices import Notice, NoticeKind
 from unposed3d.runtime.reading import read_record, reading
 from unposed3d.splatfiles import read_ply, write_ply
 
@@ -38,11 +40,15 @@ class PhotoCamera:
     intrinsics: NDArray[np.float32]  # [3, 3]
     world_to_camera: NDArray[np.float32]  # [4, 4], from the vehicle frame to OpenCV's axes
     distortion: Distortion | None = None
+    left_out: str = ""  # why the car wasn't built from this photo, if it wasn't
 
     @staticmethod
-    def of(photo: str, camera: Cameras, distortion: Distortion | None = None) -> PhotoCamera:
+    def of(photo: str, camera: Cameras, distortion: Distortion | None = None, left_out: str = "") -> PhotoCamera:
         matrices = (camera.intrinsics.numpy(), camera.world_to_camera.numpy())
-        return PhotoCamera(photo, camera.width, camera.height, *matrices, distortion)
+        return PhotoCamera(photo, camera.width, camera.height, *matrices, distortion, left_out)
+
+    def moved_to(self, camera: Cameras) -> PhotoCamera:
+        return PhotoCamera.of(self.photo, camera, self.distortion, self.left_out)
 
     @property
     def camera(self) -> Cameras:
@@ -56,7 +62,7 @@ class PhotoCamera:
             raise ValueError("a camera needs 3×3 intrinsics and a 4×4 world_to_camera, all finite")
         distortion = Distortion(**entry["distortion"]) if entry.get("distortion") else None
         name, width, height = str(entry.get("photo", "")), int(entry["width"]), int(entry["height"])
-        return PhotoCamera(name, width, height, intrinsics, pose, distortion)
+        return PhotoCamera(name, width, height, intrinsics, pose, distortion, str(entry.get("left_out") or ""))
 
 
 @dataclass(frozen=True)
@@ -76,10 +82,16 @@ class Vehicle:
     height: float
     model: ModelIdentity
     cameras: tuple[PhotoCamera, ...] = field(default=(), repr=False)
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()  # each becomes a Notice
     body: Body | None = field(default=None, repr=False)  # None from a model without the shared surface
     preview: Image.Image | None = field(default=None, repr=False)
     confidence: float | None = None  # 0 to 1; None if the asset's file has none
+    category: Category = Category.CAR
+    # [4, 4], from the vehicle frame to the frame of the label that its photos' poses came from
+    to_label: NDArray[np.float32] | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "warnings", tuple(map(Notice.of, self.warnings)))
 
     @cached_property
     def wheels(self) -> tuple[Wheel, ...]:
@@ -120,9 +132,7 @@ class Vehicle:
             length=float(length),
             width=self.width * factor,
             height=self.height * factor,
-            cameras=tuple(
-                PhotoCamera.of(entry.photo, entry.camera.scaled(factor), entry.distortion) for entry in self.cameras
-            ),
+            cameras=tuple(entry.moved_to(entry.camera.scaled(factor)) for entry in self.cameras),
             body=self.body and self.body.scaled(factor),
         )
 
@@ -130,6 +140,7 @@ class Vehicle:
         """Write the asset whole or not at all. A directory that holds anything is replaced only on request."""
         record = {
             "format_version": FORMAT_VERSION,
+            "category": self.category,
             "length": self.length,
             "width": self.width,
             "height": self.height,
@@ -138,6 +149,8 @@ class Vehicle:
             "wheels": [asdict(wheel) for wheel in self.wheels],
             "confidence": self.confidence,
             "warnings": self.warnings,
+            "warning_kinds": [Notice.of(warning).kind for warning in self.warnings],
+            "to_label": self.to_label,
             "model": asdict(self.model),
             "cameras": [asdict(camera) for camera in self.cameras],
         }
@@ -158,6 +171,8 @@ class Vehicle:
             if not all(0 < side < np.inf for side in (length, width, height)):
                 raise ValueError("its length, width and height must be positive")
             splats = read_ply(folder / SPLATS_FILE)
+            body = Body.load(folder / BODY_FILE, len(splats))
+            category = record.get("category") or (category_of(body.shape) if body else Category.CAR)
             return Vehicle(
                 splats,
                 length,
@@ -165,11 +180,26 @@ class Vehicle:
                 height,
                 model=ModelIdentity(**record["model"]),
                 cameras=tuple(map(PhotoCamera.from_json, record["cameras"])),
-                warnings=tuple(record["warnings"]),
-                body=Body.load(folder / BODY_FILE, len(splats)),
+                warnings=_read_warnings(record["warnings"], record.get("warning_kinds") or []),
+                body=body,
                 preview=_read_preview(folder / PREVIEW_FILE),
                 confidence=None if record.get("confidence") is None else float(record["confidence"]),
+                category=Category(category),
+                to_label=None if record.get("to_label") is None else _read_transform(record["to_label"]),
             )
+
+
+def _read_warnings(sentences: list[str], kinds: list[str]) -> tuple[Notice, ...]:
+    """Older assets have no kinds, and those of a list that was edited by hand no longer match."""
+    kinds = kinds if len(kinds) == len(sentences) else [NoticeKind.OTHER] * len(sentences)
+    return tuple(map(Notice, sentences, map(NoticeKind, kinds)))
+
+
+def _read_transform(rows: Any) -> NDArray[np.float32]:
+    matrix = np.array(rows, np.float32)
+    if matrix.shape != (4, 4) or not np.isfinite(matrix).all():
+        raise ValueError("its to_label must be a 4×4 matrix of finite numbers")
+    return matrix
 
 
 def _read_preview(path: Path) -> Image.Image | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from unposed3d.asset.category import Category
 from unposed3d.geometry.boxes import moved
 from unposed3d.photos.observation import Observation
 from unposed3d.runtime.reading import reading
@@ -42,3 +43,4 @@ class Car:
     frames: tuple[Observation, ...]  # a video is one frame, whose photo is the clip
     size: Tensor | None = None  # length, width, height
     scan: Scan | None = None  # in the frame of the `scan_pose`s, or of the `pose`s once it has a size
+    category: Category | None = None

@@ -30,14 +30,7 @@ def _axis_turns() -> Tensor:
 def _vote(frame: Observation, scan_pose: Tensor, model: PathLike | None) -> int | None:
     """Which of `_axis_turns` best takes the vehicle frame to the scan's, going by one photo."""
     try:
-        vehicle = reconstruct(
-            [frame.photo],
-            masks=[frame.mask],
-            intrinsics=[frame.intrinsics],
-            distortion=[frame.distortion],
-            refine=False,
-            model=model,
-        )
+        vehicle = reconstruct([replace(frame, box=None, pose=None)], refine=False, model=model)
     except REFUSALS:
         return None
     turn = scan_pose[:3, :3].T @ vehicle.cameras[0].camera.rotation
@@ -70,4 +63,4 @@ def oriented(car: Car, model: PathLike | None = None) -> Car:
         frame if frame.scan_pose is None else replace(frame, pose=frame.scan_pose @ to_scan, scan_pose=None)
         for frame in car.frames
     )
-    return Car(car.name, frames, size, scan)
+    return replace(car, frames=frames, size=size, scan=scan)

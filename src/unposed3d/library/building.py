@@ -4,26 +4,21 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from unposed3d.asset import Vehicle
-from unposed3d.datasets import Car, Observation
-from unposed3d.geometry.cameras import azimuth_error
+from unposed3d.datasets import Car
 from unposed3d.library.crops import Crop, to_jpeg
-from unposed3d.library.flipping import flipped
 from unposed3d.model.encoder import PATCH, encode_images
 from unposed3d.model.weights import load_model
-from unposed3d.photos import CarFinder, Photo, Sighting
-from unposed3d.reconstruction import reconstruct
+from unposed3d.photos import CarFinder, Photo
+from unposed3d.reconstruction import reconstruct_observations
 from unposed3d.runtime.errors import ModelError, NoVehicleError
-
-BACKWARDS = 135  # degrees from the labelled direction
 
 _LOADING = threading.Lock()
 
@@ -44,57 +39,32 @@ class Settings:
 class Built:
     vehicle: Vehicle
     photos: tuple[bytes, ...]  # a small JPEG of the car in each photo
-    flipped: bool = False
-
-
-@dataclass(frozen=True)
-class _Witness(CarFinder):
-    """A finder that keeps a picture of each car it finds, which for a video exists nowhere else."""
-
-    on_found: Callable[[int], None] = lambda count: None
-    crops: list[Crop] = field(default_factory=list)
-
-    def find(self, photo: Photo, *args: Any, **kwargs: Any) -> Sighting:
-        sighting = super().find(photo, *args, **kwargs)
-        self.crops.append(Crop.of(sighting))
-        self.on_found(len(self.crops))
-        return sighting
+    flipped: bool = False  # by whoever reviewed it
 
 
 def build(
-    car: Car, settings: Settings, on_found: Callable[[int], None] = lambda count: None, *, blur_photos: bool = True
+    car: Car, settings: Settings, on_searched: Callable[[int], None] = lambda count: None, *, blur_photos: bool = True
 ) -> Built:
     """Reconstruct the car from all its frames. Several threads may do so at once.
 
-    `on_found` hears in how many photos the car has been found so far. Photos are never blurred if plates are kept.
+    `on_searched` hears how many photos have been searched so far. Photos are never blurred if plates are kept.
     """
-
-    def known(name: str) -> list[Any] | None:
-        values = [getattr(frame, name) for frame in car.frames]
-        return values if any(value is not None for value in values) else None
-
     _load_models(car, settings)
-    witness = _Witness(on_found=on_found)
-    vehicle = reconstruct(
-        [frame.photo for frame in car.frames],
-        boxes=known("box"),
-        masks=known("mask"),
-        intrinsics=known("intrinsics"),
-        distortion=known("distortion"),
+    result = reconstruct_observations(
+        car.frames,
         size=None if car.size is None else tuple(car.size.tolist()),
+        category=car.category,
         refine=settings.refine,
         model=settings.model,
         keep_plates=settings.keep_plates,
-        finder=witness,
+        on_searched=on_searched,
     )
-    used = {camera.photo for camera in vehicle.cameras}
-    crops = [crop for crop in witness.crops if crop.photo in used]
+    vehicle = result.vehicle
     photos = tuple(
         to_jpeg(crop.without_plates(vehicle, camera) if blur_photos and not settings.keep_plates else crop.image)
-        for crop, camera in zip(crops, vehicle.cameras, strict=False)
+        for crop, camera in zip(map(Crop.of, result.sightings), vehicle.cameras, strict=False)
     )
-    backwards = faces_backwards(vehicle, car.frames)
-    return Built(flipped(vehicle) if backwards else vehicle, photos, backwards)
+    return Built(vehicle, photos)
 
 
 def _load_models(car: Car, settings: Settings) -> None:
@@ -117,15 +87,3 @@ def _load_encoder(name: str) -> None:
 def _load_finder() -> None:
     with suppress(NoVehicleError):
         CarFinder().find(Photo("blank", torch.zeros(3, 64, 64, dtype=torch.uint8)), box=(16, 16, 48, 48))
-
-
-def faces_backwards(vehicle: Vehicle, frames: Sequence[Observation]) -> bool:
-    """Whether most labelled poses put the camera on the other side of the car."""
-    if len(frames) != len(vehicle.cameras):
-        return False
-    errors = [
-        azimuth_error(found.camera, replace(found.camera, world_to_camera=frame.pose))
-        for found, frame in zip(vehicle.cameras, frames, strict=True)
-        if frame.pose is not None
-    ]
-    return bool(errors) and bool(torch.stack(errors).median() > BACKWARDS)

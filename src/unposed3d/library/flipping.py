@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
 from PIL import Image
 
-from unposed3d.asset import Body, PhotoCamera, Vehicle
+from unposed3d.asset import Body, Vehicle
 from unposed3d.asset.viewing import all_round, to_image
 from unposed3d.body import Shape
 from unposed3d.geometry.transform import Similarity
@@ -20,9 +21,8 @@ def flipped(vehicle: Vehicle) -> Vehicle:
     turned = replace(
         vehicle,
         splats=HALF_TURN.splats(vehicle.splats),
-        cameras=tuple(
-            PhotoCamera.of(entry.photo, HALF_TURN.cameras(entry.camera), entry.distortion) for entry in vehicle.cameras
-        ),
+        cameras=tuple(entry.moved_to(HALF_TURN.cameras(entry.camera)) for entry in vehicle.cameras),
+        to_label=None if vehicle.to_label is None else vehicle.to_label * np.array([-1, -1, 1, 1], np.float32),
         body=vehicle.body and Body(_reversed(vehicle.body.shape), vehicle.body.parts),
     )
     return replace(turned, preview=vehicle.preview and _redrawn(vehicle.preview, turned))

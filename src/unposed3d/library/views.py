@@ -16,6 +16,7 @@ from unposed3d.geometry.boxes import UNIT_CORNERS
 from unposed3d.photos.video import is_video
 
 FULL_DETAIL = 384  # pixels, as the root of a box's area; reconstruction shrinks a larger car
+AS_DETAILED = 0.8  # of the merit of the best view from the same direction; a poorer one would only blur it
 WORTH_USING = 0.3  # of the best view's merit
 SAME_VIEW, NEW_VIEW = math.radians(10), math.radians(60)
 
@@ -58,10 +59,14 @@ def _boxed_share(frame: Observation, size: Tensor | None) -> float:
 
 
 def _spread_round(poses: Tensor, merits: Tensor, most: int) -> list[int]:
-    """Take the best view, then each time the best of those that show the car from a new direction."""
+    """Take the best view, then each time the best of those from a new direction, then the best of their neighbours."""
     directions = F.normalize((poses[:, None, :3, 3] @ poses[:, :3, :3])[:, 0], dim=1)
     novelty, chosen = torch.full_like(merits, NEW_VIEW), list[int]()
+    to_match = torch.zeros_like(merits)
     while len(chosen) < most and novelty.max() > SAME_VIEW:
         chosen.append(int((merits * novelty * (novelty > SAME_VIEW)).argmax()))
-        novelty = novelty.minimum((directions @ directions[chosen[-1]]).clamp(-1, 1).acos())
-    return chosen
+        angles = (directions @ directions[chosen[-1]]).clamp(-1, 1).acos()
+        novelty, to_match = novelty.minimum(angles), to_match.maximum(merits[chosen[-1]] * (angles <= SAME_VIEW))
+    ranked = merits.argsort(descending=True, stable=True).tolist()
+    neighbours = [n for n in ranked if n not in chosen and merits[n] >= AS_DETAILED * to_match[n]]
+    return (chosen + neighbours)[:most]

@@ -17,6 +17,7 @@ from unposed3d.geometry.images import blur, luma
 from unposed3d.reconstruction.shape.camera_corrections import metres_per_pixel
 from unposed3d.reconstruction.shape.predict import CoarseCar
 from unposed3d.reconstruction.shots import Shot
+from unposed3d.runtime.notices import Notice, NoticeKind
 
 SHARP_PIXEL = 0.01  # metres
 LEAST_ERROR, USELESS_ERROR = 0.12, 0.27  # the errors at which confidence is 1 and 0
@@ -28,22 +29,30 @@ class Doubt:
     weight: float
     notable: float  # the value above which the user is told
     reason: str
+    kind: NoticeKind
 
 
 BASE_ERROR = 0.1
 DOUBTS = {
-    "coarse": Doubt(0.005, 1.0, "the car is small in the picture, so its details are guessed"),
-    "soft": Doubt(0.031, 0.55, "the car is blurred"),
-    "flat": Doubt(0.043, 0.6, "the car is dark or against the light, so its colours are unsure"),
-    "hidden": Doubt(0.026, 0.1, "part of the car is hidden or cut off, and was filled in"),
+    "coarse": Doubt(0.005, 1.0, "the car is small in the picture, so its details are guessed", NoticeKind.SMALL),
+    "soft": Doubt(0.031, 0.55, "the car is blurred", NoticeKind.BLURRED),
+    "flat": Doubt(0.043, 0.6, "the car is dark or against the light, so its colours are unsure", NoticeKind.DARK),
+    "hidden": Doubt(0.026, 0.1, "part of the car is hidden or cut off, and was filled in", NoticeKind.HIDDEN),
     # Set by hand, because the recipe's trials hold too few reversed cars.
-    "heading": Doubt(0.15, 0.15, "it is hard to tell which way the car faces; check that it isn't reversed"),
-    "misfit": Doubt(1.18, math.inf, ""),  # has its own warning
-    "unfamiliar": Doubt(
-        0.056, 0.45, "the car is unlike those the model learned from, so its shape and size are unsure"
+    "heading": Doubt(
+        0.15, 0.15, "it is hard to tell which way the car faces; check that it isn't reversed", NoticeKind.HEADING
     ),
-    "size": Doubt(0.38, 0.07, "the car's size and proportions are hard to judge from its looks"),
-    "unseen": Doubt(0.041, 0.62, "only one end of the car is shown, so its sides and length are guessed"),
+    "misfit": Doubt(1.18, math.inf, "", NoticeKind.POOR_FIT),  # has its own warning
+    "unfamiliar": Doubt(
+        0.056,
+        0.45,
+        "the car is unlike those the model learned from, so its shape and size are unsure",
+        NoticeKind.UNFAMILIAR,
+    ),
+    "size": Doubt(0.38, 0.07, "the car's size and proportions are hard to judge from its looks", NoticeKind.SIZE),
+    "unseen": Doubt(
+        0.041, 0.62, "only one end of the car is shown, so its sides and length are guessed", NoticeKind.ONE_END
+    ),
 }
 
 
@@ -58,9 +67,9 @@ class Verdict:
         return round(min(1.0, max(0.0, (USELESS_ERROR - error) / (USELESS_ERROR - LEAST_ERROR))), 3)
 
     @property
-    def reasons(self) -> list[str]:
+    def reasons(self) -> list[Notice]:
         notable = (DOUBTS[name] for name, value in self.doubts.items() if value > DOUBTS[name].notable)
-        return [f"{self.photo}: {doubt.reason}" for doubt in notable]
+        return [Notice(f"{self.photo}: {doubt.reason}", doubt.kind) for doubt in notable]
 
 
 def _picture_doubts(shot: Shot) -> dict[str, float]:

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor
 
-from unposed3d.geometry import Cameras, intrinsic_matrix
+from unposed3d.geometry import Cameras, intrinsic_matrix, rigid_matrix
 from unposed3d.geometry.cameras import guessed_camera, turned
-from unposed3d.geometry.lens import Distortion
+from unposed3d.geometry.lens import Distortion, rays_of
 from unposed3d.geometry.views import View, close_up
-from unposed3d.photos import Sighting
+from unposed3d.photos import Photo, Sighting
 from unposed3d.runtime.errors import InputError
+from unposed3d.runtime.notices import Notice, NoticeKind
 
 # Standard deviations of the log focal length.
-GIVEN_DOUBT, EXIF_DOUBT, PREDICTED_DOUBT = 0.0, 0.03, 0.15
+GIVEN_STD, EXIF_STD, PREDICTED_STD = 0.0, 0.03, 0.15
+SHORTEST_FOCAL = 0.1  # in lengths of the photo's longer side; a pinhole with less sees over 157°
+CAR_MIDDLE = torch.tensor([[0, 0, 0.7]])  # metres, in the vehicle frame
+MOST_MISS = 4.0  # metres between it and the ray through the middle of the mask, which may show just one end
+MOST_SPAN = 30.0  # metres across the mask, at the distance of that middle
 
 
 @dataclass(frozen=True)
@@ -26,24 +29,29 @@ class Shot:
     view: View  # the car's part of the photo
     photo_size: tuple[int, int]
     view_to_photo: Tensor  # [3, 3], on pixels
-    focal_doubt: float
+    focal_std: float
     warnings: tuple[str, ...]
     distortion: Distortion | None  # of the photo; the view has none
     turn: Tensor  # [3, 3], from the axes of the photo's camera to the view's
     hidden_share: float = 0.0  # of the car, behind something or beyond the frame
     misfit: float = 0.0  # metres between the fitted car's rim and the mask's outline
+    labelled_pose: Tensor | None = None  # [4, 4], from the frame of the car's label to the photo's camera
+    left_out: str = ""  # why its colours aren't used
 
     @staticmethod
-    def of(sighting: Sighting, intrinsics: ArrayLike | None, distortion: Distortion | None = None) -> Shot:
+    def of(
+        sighting: Sighting, intrinsics: Tensor | None, distortion: Distortion | None = None, pose: Tensor | None = None
+    ) -> Shot:
         photo = sighting.photo
-        camera, doubt = (
+        camera, std = (
             guessed_camera(photo.width, photo.height, photo.focal),
-            EXIF_DOUBT if photo.focal else PREDICTED_DOUBT,
+            EXIF_STD if photo.focal else PREDICTED_STD,
         )
         if intrinsics is not None:
-            camera, doubt = replace(camera, intrinsics=_checked_intrinsics(intrinsics, photo.name)), GIVEN_DOUBT
-        elif distortion:
-            raise InputError(f"the distortion of {photo.name} means nothing without its intrinsics")
+            camera, std = replace(camera, intrinsics=_checked_intrinsics(intrinsics, photo)), GIVEN_STD
+        elif distortion or pose is not None:
+            given = "distortion" if distortion else "pose"
+            raise InputError(f"the {given} of {photo.name} means nothing without its intrinsics")
         view = close_up(photo.pixels, sighting.mask, camera, hidden=sighting.hidden)
         if distortion and (view.mask > 0.5).any():
             view = view.straightened(distortion)
@@ -51,19 +59,22 @@ class Shot:
             raise InputError(f"the mask of {photo.name} is too thin to be a car's")
         to_photo = camera.intrinsics @ view.camera.intrinsics.inverse()
         size, turn = (photo.width, photo.height), view.camera.rotation
-        shot = Shot(photo.name, view, size, to_photo, doubt, sighting.warnings, distortion, turn)
+        shot = Shot(photo.name, view, size, to_photo, std, sighting.warnings, distortion, turn)
+        if pose is not None:
+            shot = replace(shot, labelled_pose=_checked_pose(pose, photo.name))
+            check_sees_car(shot.at_label().view, photo.name)
         return shot.seen_by(replace(view.camera, world_to_camera=torch.eye(4)))
 
     @staticmethod
     def of_view(view: View, focal_known: bool) -> Shot:
         """A close-up, taken to be a whole photo."""
-        size, doubt = (view.camera.width, view.camera.height), EXIF_DOUBT if focal_known else PREDICTED_DOUBT
-        shot = Shot("", view, size, torch.eye(3), doubt, (), None, torch.eye(3))
+        size, std = (view.camera.width, view.camera.height), EXIF_STD if focal_known else PREDICTED_STD
+        shot = Shot("", view, size, torch.eye(3), std, (), None, torch.eye(3))
         return shot.seen_by(replace(view.camera, world_to_camera=torch.eye(4)))
 
     @property
     def focal_known(self) -> bool:
-        return self.focal_doubt < PREDICTED_DOUBT
+        return self.focal_std < PREDICTED_STD
 
     @property
     def photo_camera(self) -> Cameras:
@@ -83,16 +94,45 @@ class Shot:
     def seen_by(self, camera: Cameras) -> Shot:
         return replace(self, view=replace(self.view, camera=camera))
 
+    def at_label(self) -> Shot:
+        """With its camera where the label has it, if it has one."""
+        if self.labelled_pose is None:
+            return self
+        return self.seen_by(turned(replace(self.view.camera, world_to_camera=self.labelled_pose), self.turn))
 
-def _checked_intrinsics(intrinsics: ArrayLike, name: str) -> Tensor:
-    problem = f"the intrinsics of {name} must be [[fx, 0, cx], [0, fy, cy], [0, 0, 1]], in pixels"
-    try:
-        matrix = torch.from_numpy(np.asarray(intrinsics, np.float32).copy())
-    except (TypeError, ValueError) as error:
-        raise InputError(problem) from error
-    if matrix.shape != (3, 3) or not matrix.isfinite().all() or (matrix.diagonal()[:2] < 10).any():
-        raise InputError(problem)
-    pinhole = intrinsic_matrix(matrix.diagonal()[:2], matrix[:2, 2])
-    if not torch.allclose(matrix, pinhole, atol=0.5):
-        raise InputError(problem)
+    def warned(self, kind: NoticeKind, sentence: str) -> Shot:
+        return replace(self, warnings=(*self.warnings, Notice(f"{self.name}: {sentence}", kind)))
+
+
+def check_sees_car(view: View, photo: object) -> None:
+    """Refuse a camera that doesn't see the car near its mask, as when a matrix is inverted or has other axes."""
+    middle, corners = view.camera.to_camera_frame(CAR_MIDDLE)[0], view.box.view(2, 2)
+    ray = rays_of(corners.mean(0), view.camera.intrinsics, None)
+    if middle[2] * (corners.diff(dim=0) / view.camera.focal).max() > MOST_SPAN:
+        distance = float(middle.norm())
+        raise InputError(f"the pose of {photo} puts the car {distance:.0f} m away; give metres, not millimetres")
+    if middle @ ray <= 0 or torch.linalg.cross(middle, ray).norm() > MOST_MISS:
+        raise InputError(f"the pose of {photo} puts the car away from its mask; check its direction, axes and units")
+
+
+def _checked_pose(pose: Tensor, name: str) -> Tensor:
+    pose = pose.float()
+    turn = pose[:3, :3]
+    rigid = rigid_matrix(turn, pose[:3, 3])
+    if not (turn @ turn.T).allclose(torch.eye(3), atol=0.01) or turn.det() < 0 or not pose.allclose(rigid, atol=1e-4):
+        raise InputError(f"the pose of {name} must be a rotation and a translation, row by row")
+    return rigid
+
+
+def _checked_intrinsics(matrix: Tensor, photo: Photo) -> Tensor:
+    matrix = matrix.float()
+    focal = matrix.diagonal()[:2]
+    pinhole = intrinsic_matrix(focal, matrix[:2, 2])
+    if focal.min() <= 0 or not torch.allclose(matrix, pinhole, atol=0.5):
+        raise InputError(f"the intrinsics of {photo.name} must be [[fx, 0, cx], [0, fy, cy], [0, 0, 1]], in pixels")
+    if focal.max() < SHORTEST_FOCAL * max(photo.width, photo.height):
+        raise InputError(
+            f"the intrinsics of {photo.name} have a focal length of {float(focal.max()):g}, which is too short; "
+            "give it in pixels, not in millimetres or as a share of the width"
+        )
     return pinhole

@@ -87,7 +87,6 @@ def _build(desk: Desk, settings: Settings, paths: list[Path], scratch: Temporary
 
     report(0)
     with scratch:
-        built = build(
-            Car("", tuple(map(Observation, paths))), settings, report, blur_photos=False
-        )  # they aren't stored
+        car = Car("", tuple(map(Observation, paths)))
+        built = build(car, settings, report, blur_photos=False)  # they aren't stored
     desk.show(paths[0].stem, built)

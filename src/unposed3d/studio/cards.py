@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from base64 import b64encode
 from collections.abc import Sequence
 from html import escape
@@ -10,21 +9,18 @@ from typing import Literal
 
 from unposed3d.asset import Vehicle
 from unposed3d.asset.collection import Entry
+from unposed3d.runtime.notices import Notice, NoticeKind
 
 DROP_ZONE = (
     '<div class="studio"><label><input id="photos" type="file" multiple accept="image/*,video/*,.heic,.heif">'
     "<b>Drop photos of a car here</b><small>or a walk-around video, or click to choose</small></label></div>"
 )
-
-
-def _advice(message: str) -> str:
-    """A message as HTML, without advice that only the command line can take."""
-    return escape(re.sub("give (its|a) box", "crop the photo", message))
+BOX_HINT = "This page takes no boxes: crop the photo to the car instead."
 
 
 def notice(text: str, kind: Literal["progress", "error"]) -> str:
     role = "alert" if kind == "error" else "status"
-    return f'<div class="studio"><p class="{kind}" role="{role}">{_advice(text)}</p></div>'
+    return f'<div class="studio"><p class="{kind}" role="{role}">{escape(text)}</p></div>'
 
 
 def aside(text: str) -> str:
@@ -39,7 +35,9 @@ def car(name: str, vehicle: Vehicle) -> str:
         "Confidence": "unknown" if vehicle.confidence is None else f"{vehicle.confidence:.0%}",
     }
     rows = "".join(f"<dt>{label}</dt><dd>{value}</dd>" for label, value in facts.items())
-    warnings = "".join(f'<p class="warning">{_advice(warning)}</p>' for warning in vehicle.warnings)
+    warnings = "".join(f'<p class="warning">{escape(warning)}</p>' for warning in vehicle.warnings)
+    if any(Notice.of(warning).kind == NoticeKind.SEVERAL_VEHICLES for warning in vehicle.warnings):
+        warnings += f'<p class="warning">{BOX_HINT}</p>'
     hint = "<small>Drag to turn, scroll to zoom. Squares are 1 m.</small>"
     return f'<div class="studio"><h2>{escape(name)}</h2><dl>{rows}</dl>{warnings}{hint}</div>'
 

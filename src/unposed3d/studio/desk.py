@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import viser
 
 from unposed3d.library.building import Built
-from unposed3d.runtime.errors import Unposed3dError, brief_reason
+from unposed3d.runtime.errors import NoVehicleError, Unposed3dError, brief_reason
 from unposed3d.studio import cards
 from unposed3d.studio.stage import Stage
 
@@ -55,7 +55,8 @@ class Desk:
         if not isinstance(error, Unposed3dError):
             traceback.print_exception(error)
             text = f"something went wrong ({brief_reason(error)}); the terminal has the details"
-        self._news.content, self._bar.visible = cards.notice(f"That didn't work: {text}.", "error"), False
+        hint = f" {cards.BOX_HINT}" if isinstance(error, NoVehicleError) else ""
+        self._news.content, self._bar.visible = cards.notice(f"That didn't work: {text}.{hint}", "error"), False
 
     def close(self) -> None:
         self._worker.shutdown(cancel_futures=True)

@@ -20,6 +20,7 @@ from unposed3d.model.network import Prediction
 from unposed3d.model.regressor import SHAPE_CODES, summarize
 from unposed3d.model.weights import Model
 from unposed3d.reconstruction.encoding import Encoded
+from unposed3d.reconstruction.shape.camera_corrections import pivot_in
 from unposed3d.reconstruction.shots import Shot
 from unposed3d.runtime.precision import autocast
 
@@ -53,18 +54,27 @@ def predict(model: Model, shots: Sequence[Shot], encoded: Encoded, known_size: T
     count, rows = len(shots), math.ceil(len(shots) / GROUP_VIEWS)
     groups = torch.arange(rows * math.ceil(count / rows)).view(-1, rows).T % count
     prediction = run_network(model, encoded, groups)
-    size, shape, dispute = prediction.size.mean(0), None, 0.0
+    size, code, dispute = prediction.size.mean(0), None, 0.0
     if model.config.surface:
         size, code, dispute = _second_opinion(model, prediction, encoded)
-        shape = model.shape_space.shape(code, size if known_size is None else known_size)
-        shape = shape.with_smaller_wheels(TYRE_MARGIN)
-    if known_size is not None:
-        size, dispute = known_size, 0.0
 
     codes = [prediction.cameras[number % rows, number // rows] for number in range(count)]
     shots = _sharing_lenses([_zoomed(shot, codes[n], encoded.crops[n]) for n, shot in enumerate(shots)])
-    placed = [_placed(shot, code, model.config, size[2]) for shot, code in zip(shots, codes, strict=True)]
+    labelled = [number for number, shot in enumerate(shots) if shot.labelled_pose is not None]
+    if known_size is not None:
+        size, dispute = known_size, 0.0
+    elif labelled:  # a known distance gives the scale
+        ratios = [
+            pivot_in(shots[n].at_label().view.camera).norm()
+            / pivot_in(_placed(shots[n], codes[n], model.config, size[2]).view.camera).norm()
+            for n in labelled
+        ]
+        size = size * torch.stack(ratios).quantile(0.5)
+
+    placed = [_placed(shot, code, model.config, size[2]).at_label() for shot, code in zip(shots, codes, strict=True)]
     strength = prediction.heading.norm(dim=-1).T.flatten()[:count]
+    strength[labelled] = 1
+    shape = None if code is None else model.shape_space.shape(code, size).with_smaller_wheels(TYRE_MARGIN)
     return CoarseCar(size, prediction.splats(size.expand(rows, 3))[0], shape, placed, strength, dispute)
 
 

@@ -16,9 +16,10 @@ from unposed3d.reconstruction.shape.predict import TYRE_MARGIN
 from unposed3d.reconstruction.shape.solver import FitLevel, Fitter, Prior
 from unposed3d.reconstruction.shots import Shot
 
-# How far the network is usually wrong.
-POSE_DOUBT = (0.03, 0.03, 0.02, 0.06, 0.06, 0.03)  # see fitting.poses.CORRECTIONS
-SHAPE_DOUBT = (0.18, 0.7)  # as a share of how much cars differ, in the first mode and from the eighth on
+# Standard deviations: how far the network, or a label, is usually wrong.
+POSE_STD = (0.03, 0.03, 0.02, 0.06, 0.06, 0.03)  # see camera_corrections.CORRECTIONS
+LABEL_STD = (0.03, 0.04, 0.03, 0.12, 0.08, 0.04)
+SHAPE_STD = (0.18, 0.7)  # as a share of how much cars differ, in the first mode and from the eighth on
 STAGES = (
     FitLevel(3, 0.06),
     FitLevel(4, 0.025, 0.035, rims=True),
@@ -41,12 +42,14 @@ def _keeping_size(shape: Shape, modes: Tensor) -> Tensor:
 def refine_geometry(shape: Shape, shots: Sequence[Shot], modes: Tensor, size_known: bool) -> tuple[Shape, list[Shot]]:
     """The fitted shape, and the shots with their fitted cameras and misfits."""
     fitter = Fitter([shot.view for shot in shots], TYRE_MARGIN)
-    cameras = torch.tensor([(*POSE_DOUBT, shot.focal_doubt) for shot in shots])
+    cameras = torch.tensor(
+        [(*(POSE_STD if shot.labelled_pose is None else LABEL_STD), shot.focal_std) for shot in shots]
+    )
     lenses = torch.tensor([(*shot.photo_size, round(shot.focal, 1)) for shot in shots])
     same_lens = (lenses == lenses[:, None]).all(-1)
-    least, most = torch.tensor(SHAPE_DOUBT)
-    doubt = torch.lerp(least, most, ramp(torch.arange(len(modes)), 0, 7))
-    smooth = torch.cat([doubt[:, None] * modes, piece_modes(0.02)])
+    least, most = torch.tensor(SHAPE_STD)
+    std = torch.lerp(least, most, ramp(torch.arange(len(modes)), 0, 7))
+    smooth = torch.cat([std[:, None] * modes, piece_modes(0.02)])
     size = shape.size
     shape = fitter.fit(shape, Prior(_keeping_size(shape, smooth) if size_known else smooth, cameras, same_lens), STAGES)
     if len(shots) >= DETAIL_VIEWS:
