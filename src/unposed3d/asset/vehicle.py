@@ -21,8 +21,9 @@ from unposed3d.body.rims import Rim
 from unposed3d.geometry import Cameras, Splats
 from unposed3d.geometry.lens import Distortion
 from unposed3d.runtime.errors import InputError
-from unposed3d.runtime.files import PathLike, atomic_directory
+from unposed3d.runtime.files import PathLike
 from unposed3d.runtime.notices import Notice, NoticeKind
+from unposed3d.runtime.outputs import ASSET
 from unposed3d.runtime.reading import read_record, reading
 from unposed3d.splatfiles import read_ply, write_ply
 
@@ -137,7 +138,7 @@ class Vehicle:
         )
 
     def save(self, directory: PathLike, overwrite: bool = False) -> None:
-        """Write the asset whole or not at all. A directory that holds anything is replaced only on request."""
+        """Write the asset whole or not at all. `overwrite` replaces an earlier asset, and nothing else."""
         record = {
             "format_version": FORMAT_VERSION,
             "category": self.category,
@@ -154,7 +155,7 @@ class Vehicle:
             "model": asdict(self.model),
             "cameras": [asdict(camera) for camera in self.cameras],
         }
-        with atomic_directory(directory, overwrite) as draft:
+        with ASSET.writing(directory, overwrite) as draft:
             write_ply(self.splats, draft / SPLATS_FILE)
             (draft / RECORD_FILE).write_text(json.dumps(record, indent=1, default=np.ndarray.tolist) + "\n")
             if self.body:

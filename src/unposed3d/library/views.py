@@ -21,8 +21,13 @@ WORTH_USING = 0.3  # of the best view's merit
 SAME_VIEW, NEW_VIEW = math.radians(10), math.radians(60)
 
 
-def best_views(frames: Sequence[Observation], most: int, size: Tensor | None = None) -> list[Observation]:
-    """At most `most` of the frames, in their own order: large, unhidden and spread round the car."""
+def best_views(
+    frames: Sequence[Observation], most: int, size: Tensor | None = None, neighbours: bool = True
+) -> list[Observation]:
+    """At most `most` of the frames, in their own order: large, unhidden and spread round the car.
+
+    With `neighbours`, places that are left go to views from the same directions, which add detail.
+    """
     stills = {frame.photo.with_suffix("") for frame in frames if not is_video(frame.photo)}
     # A phone's live photo is a still with a clip of the same name.
     frames = [frame for frame in frames if not (is_video(frame.photo) and frame.photo.with_suffix("") in stills)]
@@ -34,7 +39,7 @@ def best_views(frames: Sequence[Observation], most: int, size: Tensor | None = N
     frames, merits = [frames[number] for number in good], merits[good]
     poses = [frame.pose for frame in frames if frame.pose is not None]
     if len(poses) == len(frames):
-        chosen = _spread_round(torch.stack(poses), merits, most)
+        chosen = _spread_round(torch.stack(poses), merits, most, neighbours)
     else:
         runs = np.array_split(range(len(frames)), min(most, len(frames)))
         chosen = [run[int(merits[run].argmax())] for run in runs]
@@ -58,7 +63,7 @@ def _boxed_share(frame: Observation, size: Tensor | None) -> float:
     return (x1 - x0) * (y1 - y0) / float((pixels.amax(0) - pixels.amin(0)).prod().clamp_min(1))
 
 
-def _spread_round(poses: Tensor, merits: Tensor, most: int) -> list[int]:
+def _spread_round(poses: Tensor, merits: Tensor, most: int, neighbours: bool) -> list[int]:
     """Take the best view, then each time the best of those from a new direction, then the best of their neighbours."""
     directions = F.normalize((poses[:, None, :3, 3] @ poses[:, :3, :3])[:, 0], dim=1)
     novelty, chosen = torch.full_like(merits, NEW_VIEW), list[int]()
@@ -68,5 +73,5 @@ def _spread_round(poses: Tensor, merits: Tensor, most: int) -> list[int]:
         angles = (directions @ directions[chosen[-1]]).clamp(-1, 1).acos()
         novelty, to_match = novelty.minimum(angles), to_match.maximum(merits[chosen[-1]] * (angles <= SAME_VIEW))
     ranked = merits.argsort(descending=True, stable=True).tolist()
-    neighbours = [n for n in ranked if n not in chosen and merits[n] >= AS_DETAILED * to_match[n]]
-    return (chosen + neighbours)[:most]
+    nearby = [n for n in ranked if n not in chosen and merits[n] >= AS_DETAILED * to_match[n]]
+    return (chosen + nearby)[:most] if neighbours else chosen
