@@ -337,6 +337,14 @@ def test_nuscenes_gives_each_car_that_a_camera_sees(tmp_path):
         read_cars(tmp_path)
 
 
+def test_nuscenes_gives_what_stands_in_front_of_a_car_whatever_its_class(tmp_path):
+    write_nuscenes(tmp_path)
+    assert next(read_cars(tmp_path)).frames[0].obstacles == ()  # the pedestrian is behind it
+    car, *others, person = json.loads((table := tmp_path / "v1.0-mini/sample_annotation.json").read_text())
+    write(table, [person | {"translation": [500_000, 4_000_005.5, 0.9], "size": [1, 1, 1.8]}, *others, car])
+    assert next(read_cars(tmp_path)).frames[0].obstacles == (pytest.approx((700, 390, 900, 750)),)
+
+
 def test_nuscenes_leaves_out_the_photos_that_were_not_fetched(tmp_path):
     write_nuscenes(tmp_path)
     table = tmp_path / "v1.0-mini/sample_data.json"

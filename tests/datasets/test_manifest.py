@@ -33,6 +33,14 @@ def test_interleaved_lines_become_cars_however_the_file_was_saved(tmp_path):
     assert (second.frames[0].distortion, second.frames[0].visible) == (Distortion("opencv", (0.1, 0, 0, 0)), 0.5)
 
 
+def test_a_car_has_the_category_of_most_of_its_lines_and_each_view_its_obstacles(tmp_path):
+    lines = [LINE | {"category": word} for word in ("car", "Van", None, "van")]
+    lines.append(LINE | {"car_id": "b", "category": "suv", "obstacles": [[-5, 0, 9, 50]]})
+    van, other = read_cars(write(tmp_path / "log.jsonl", "\n".join(map(json.dumps, lines))))
+    assert (van.category, van.frames[0].obstacles) == ("van", ())
+    assert (other.category, other.frames[0].obstacles) == (None, ((-5, 0, 9, 50),))
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

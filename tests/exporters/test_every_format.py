@@ -4,10 +4,12 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
+import torch
 
-from tests.specimens import red_car
+from tests.specimens import needles, red_car
 from unposed3d import InputError
 from unposed3d.asset import ModelIdentity
+from unposed3d.asset.category import Category
 from unposed3d.exporters import FORMATS, export
 
 resource = pytest.importorskip("resource")
@@ -28,6 +30,25 @@ def written(car, format, folder, **options):
 @pytest.mark.parametrize("format", ["hugsim", "openscenario"])
 def test_the_weights_terms_go_with_the_car(car, tmp_path, format):
     assert b"small-2. Their terms: For research only. See " in written(car, format, tmp_path)
+
+
+def test_a_catalog_has_each_vehicles_category(car, tmp_path):
+    export(
+        {category: replace(car, category=category) for category in (Category.VAN, Category.PICKUP)},
+        "openscenario",
+        tmp_path,
+    )
+    entries = ElementTree.parse(tmp_path / "VehicleCatalog.xosc").iterfind(".//Vehicle")
+    found = [
+        (entry.get("vehicleCategory"), entry.find(".//Property[@name='category']").get("value")) for entry in entries
+    ]
+    assert found == [("van", "van"), ("car", "pickup")]
+
+
+@pytest.mark.parametrize(("category", "number"), list(zip(Category, (13, 13, 14), strict=True)))
+def test_hugsim_gets_the_class_that_cityscapes_gives(tmp_path, category, number):
+    export(replace(needles(9), category=category), "hugsim", tmp_path)
+    assert torch.load(tmp_path / "gs.pth", "cpu")[0][4].argmax(1).tolist() == [number] * 9
 
 
 def test_esmini_is_left_to_draw_its_own_shadow(car, tmp_path):

@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from unposed3d.datasets.cars import Car
-from unposed3d.photos.gather import natural_order
+from unposed3d.photos.gather import MASK_ENDING, natural_order
 from unposed3d.photos.images import IMAGE_SUFFIXES
 from unposed3d.photos.observation import Observation
 from unposed3d.photos.video import is_video
 from unposed3d.runtime.reading import reading
 
-MASK_ENDING = ".mask.png"
 CLUTTER = (".", "__MACOSX", "@eaDir")  # how the names start that operating systems leave behind
 PROBED_FOLDERS = 100  # to recognise a layout
 

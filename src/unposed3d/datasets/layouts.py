@@ -10,13 +10,24 @@ from typing import Literal
 
 from unposed3d.datasets import cfv, colmap, folders, kitti, madcars, manifest, nerfstudio, nurec, nuscenes, realcar
 from unposed3d.datasets.cars import Car
+from unposed3d.datasets.kitti import raw as kitti_raw
 from unposed3d.datasets.parsing import read_header
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike
 from unposed3d.runtime.reading import reading
 
 Layout = Literal[
-    "manifest", "kitti", "nuscenes", "cfv", "mad-cars", "nerfstudio", "3drealcar", "colmap", "nurec", "folders"
+    "manifest",
+    "kitti-raw",
+    "kitti",
+    "nuscenes",
+    "cfv",
+    "mad-cars",
+    "nerfstudio",
+    "3drealcar",
+    "colmap",
+    "nurec",
+    "folders",
 ]
 
 
@@ -30,6 +41,7 @@ class Reader:
 READERS: dict[Layout, Reader] = {
     "cfv": Reader(cfv.recognises, cfv.read),
     "manifest": Reader(manifest.recognises, manifest.read),
+    "kitti-raw": Reader(kitti_raw.recognises, kitti_raw.read),
     "kitti": Reader(kitti.recognises, kitti.read),
     "nuscenes": Reader(nuscenes.recognises, nuscenes.read),
     "mad-cars": Reader(madcars.recognises, madcars.read),

@@ -6,11 +6,12 @@ import difflib
 import functools
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import torch
-from torch import Tensor
 
+from unposed3d.asset.category import Category
 from unposed3d.datasets.calibration import checked_intrinsics, checked_pose, checked_vehicle_size
 from unposed3d.datasets.cars import Car
 from unposed3d.datasets.parsing import grouped, numbers, read_lines, relative_path
@@ -21,7 +22,21 @@ from unposed3d.runtime.reading import parse_json, reading
 FORMAT_VERSION = 1
 SUFFIXES = (".jsonl", ".ndjson")
 FILE_NAME = "manifest.jsonl"
-KEYS = ("car_id", "image", "box", "mask", "intrinsics", "distortion", "pose", "size", "visible", "format_version")
+KEYS = (
+    "car_id",
+    "image",
+    "box",
+    "mask",
+    "intrinsics",
+    "distortion",
+    "pose",
+    "size",
+    "visible",
+    "obstacles",
+    "category",
+    "format_version",
+)
+CATEGORIES = {str(category): category for category in Category}  # a log's other classes are left to the model
 
 
 def _file(source: Path) -> Path:
@@ -48,7 +63,8 @@ def _distortion(entry: Any) -> Distortion:
     return Distortion(entry["model"], entry["coefficients"]) if isinstance(entry, dict) else Distortion("opencv", entry)
 
 
-def _parse(folder: Path, line: str) -> tuple[str, Observation, Tensor | None]:
+def _parse(folder: Path, line: str) -> Car:
+    """One line, as a car with one view."""
     entry = parse_json(line)
     if not isinstance(entry, dict):
         raise ValueError("each line must be one JSON object")
@@ -75,14 +91,16 @@ def _parse(folder: Path, line: str) -> tuple[str, Observation, Tensor | None]:
         _distortion(given["distortion"]) if "distortion" in given else None,
         checked_pose(given["pose"]) if "pose" in given else None,
         visible,
+        obstacles=tuple(map(_box, given.get("obstacles", ()))),
     )
-    return str(car), frame, checked_vehicle_size(given["size"]) if "size" in given else None
+    size = checked_vehicle_size(given["size"]) if "size" in given else None
+    return Car(str(car), (frame,), size, category=CATEGORIES.get(str(given.get("category")).lower()))
 
 
 def _checked_lines(path: Path) -> Iterator[tuple[str, str]]:
     for where, line in read_lines(path):
         with reading(where):
-            car = _parse(path.parent, line)[0]
+            car = _parse(path.parent, line).name
         yield car, line
 
 
@@ -91,5 +109,7 @@ def read(source: Path) -> Iterator[Car]:
     path = _file(source)
     for car, lines in grouped(_checked_lines(path)):
         views = [_parse(path.parent, line) for line in lines]
-        sizes = [size for _, _, size in views if size is not None]
-        yield Car(car, tuple(frame for _, frame, _ in views), torch.stack(sizes).median(0).values if sizes else None)
+        sizes = [view.size for view in views if view.size is not None]
+        size = torch.stack(sizes).median(0).values if sizes else None
+        category = mode([view.category for view in views if view.category] or [None])
+        yield Car(car, tuple(view.frames[0] for view in views), size, category=category)

@@ -3,43 +3,31 @@
 from __future__ import annotations
 
 import json
-import math
 import os
+from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
-from torch import Tensor
 
 from unposed3d.datasets.calibration import checked_intrinsics, checked_size
 from unposed3d.datasets.cars import Car
+from unposed3d.datasets.cuboids import Cuboids, Exposure
 from unposed3d.datasets.parsing import ENCODING, relative_path
-from unposed3d.geometry.boxes import UNIT_CORNERS
 from unposed3d.photos.observation import Observation
 from unposed3d.runtime.reading import reading
 
 MARKER = "sample_annotation.json"
 CATEGORIES = ("vehicle.car", "car")
 UNHIDDEN = {"1": 0.2, "2": 0.5, "3": 0.7, "4": 1.0}  # for each visibility token
-LEAST_INSIDE = 0.2  # of a car's 2D box, for a camera to count as seeing it
-NEAREST = 0.1  # metres
+BOX_NUMBERS = 10  # centre, size and xyzw; a log's million boxes would fill the memory as records
 
 
 Record = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Exposure:
-    photo: Path
-    size: tuple[int, int]
-    intrinsics: Tensor
-    world_to_camera: NDArray[Any]  # float64: a map's coordinates are too large for float32
 
 
 def _table_folders(source: Path) -> list[Path]:
@@ -88,44 +76,42 @@ def _exposures(folder: Path) -> dict[str, list[Exposure]]:
     return exposures
 
 
-def _size(annotation: Record) -> list[float]:
-    width, length, height = annotation["size"]
-    return [length, width, height]
+def _annotations(folder: Path, cars: Collection[str]) -> tuple[dict[str, list[Record]], dict[str, array[float]]]:
+    """Each car's annotations, and each sample's boxes of every class, among which an annotation has its `row`."""
+    boxes: dict[str, array[float]] = defaultdict(lambda: array("d"))
+
+    def keep(record: Record) -> bool:
+        (x, y, z), (width, length, height), (w, i, j, k) = (record[key] for key in ("translation", "size", "rotation"))
+        record["row"] = len(boxes[record["sample_token"]]) // BOX_NUMBERS
+        boxes[record["sample_token"]].extend((x, y, z, length, width, height, i, j, k, w))
+        return record["instance_token"] in cars
+
+    tracks = defaultdict(list)
+    for annotation in _table(folder, "sample_annotation", keep).values():
+        tracks[annotation["instance_token"]].append(annotation)
+    return tracks, boxes
 
 
-def _frames(annotation: Record, exposures: list[Exposure]) -> Iterator[Observation]:
-    to_world, size = _placement(annotation), _size(annotation)
-    to_world[:3, 3] -= to_world[:3, 2] * size[2] / 2  # from the box's centre to the ground
-    for exposure in exposures:
-        pose = exposure.world_to_camera @ to_world
-        corners = ((UNIT_CORNERS.numpy() * size) @ pose[:3, :3].T + pose[:3, 3]) @ exposure.intrinsics.numpy().T
-        if corners[:, 2].min() < NEAREST:
-            continue
-        pixels = corners[:, :2] / corners[:, 2:]
-        whole = np.stack([pixels.min(0), pixels.max(0)])
-        x0, y0, x1, y1 = whole.clip(0, exposure.size).ravel().tolist()
-        inside = (x1 - x0) * (y1 - y0) / math.prod((whole[1] - whole[0]).tolist())
-        if inside >= LEAST_INSIDE:
-            yield Observation(
-                exposure.photo,
-                (x0, y0, x1, y1),
-                intrinsics=exposure.intrinsics,
-                pose=torch.from_numpy(pose).float(),
-                visible=inside * UNHIDDEN.get(annotation.get("visibility_token", ""), 1.0),
-            )
+def _cuboids(boxes: array[float]) -> Cuboids:
+    centres, sizes, xyzw = np.split(np.reshape(boxes, (-1, BOX_NUMBERS)), [3, 6], 1)
+    rotations = Rotation.from_quat(xyzw).as_matrix()
+    return Cuboids.of(rotations, centres - rotations[..., 2] * sizes[:, 2:] / 2, sizes)
 
 
 def _read_tables(folder: Path) -> Iterator[Car]:
     kinds = _table(folder, "category", lambda record: record["name"] in CATEGORIES)
     instances = _table(folder, "instance", lambda record: record["category_token"] in kinds)
-    exposures, tracks = _exposures(folder), defaultdict(list)
-    for annotation in _table(folder, "sample_annotation", lambda r: r["instance_token"] in instances).values():
-        tracks[annotation["instance_token"]].append(annotation)
+    exposures, (tracks, boxes) = _exposures(folder), _annotations(folder, instances)
     order = {sample: number for number, sample in enumerate(exposures)}
     for instance, track in tracks.items():
-        track.sort(key=lambda annotation: order.get(annotation["sample_token"], 0))
-        frames = (frame for entry in track for frame in _frames(entry, exposures.get(entry["sample_token"], [])))
-        yield Car(instance, tuple(frames), checked_size(np.median([_size(entry) for entry in track], 0)))
+        frames: list[Observation] = []
+        sizes = []
+        for annotation in sorted(track, key=lambda annotation: order.get(annotation["sample_token"], 0)):
+            sample, row = annotation["sample_token"], annotation["row"]
+            cuboids, unhidden = _cuboids(boxes[sample]), UNHIDDEN.get(annotation.get("visibility_token", ""), 1.0)
+            frames += filter(None, (exposure.observe(cuboids, row, unhidden) for exposure in exposures.get(sample, [])))
+            sizes.append(cuboids.sizes[row])
+        yield Car(instance, tuple(frames), checked_size(np.median(sizes, 0)))
 
 
 def read(source: Path) -> Iterator[Car]:

@@ -6,34 +6,22 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import torch
 from torch import Tensor
 
 from unposed3d.datasets.calibration import upright_size
 from unposed3d.datasets.cars import Car
 from unposed3d.datasets.layouts import READERS, recognise_layout
 from unposed3d.geometry import Cameras
-from unposed3d.geometry.lens import rays_of
 from unposed3d.geometry.views import View, close_up
 from unposed3d.photos import Photo, load_mask, load_photo
 from unposed3d.photos.observation import Observation
 from unposed3d.photos.photo import check_focal
+from unposed3d.reconstruction.shots import check_sees_car
 from unposed3d.runtime.errors import InputError
-
-CAR_MIDDLE = torch.tensor([[0, 0, 0.7]])  # metres, in the vehicle frame
-MOST_MISS = 4.0  # metres between it and the ray through the middle of the mask, which may show just one end
 
 
 def is_posed(frame: Observation) -> bool:
     return frame.pose is not None and frame.intrinsics is not None and frame.mask is not None
-
-
-def check_sees_car(view: View, photo: Path) -> None:
-    """Refuse a camera that doesn't see the car near its mask, as when a matrix is inverted or has other axes."""
-    middle = view.camera.to_camera_frame(CAR_MIDDLE)[0]
-    ray = rays_of(view.box.view(2, 2).mean(0), view.camera.intrinsics, None)
-    if middle @ ray <= 0 or torch.linalg.cross(middle, ray).norm() > MOST_MISS:
-        raise InputError(f"the pose of {photo} puts the car away from its mask; check its direction, axes and units")
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,14 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 import torch
 from PIL import Image
 
+from unposed3d.asset.category import Category
 from unposed3d.asset.contact import contact_shadow, opacity_of
 from unposed3d.exporters.request import ExportRequest, shadow_decal
 from unposed3d.geometry.transform import Similarity
 from unposed3d.meshing import Triangles, build_mesh
 
 CATALOG_NAME = "VehicleCatalog"
+VEHICLE_CATEGORIES = {Category.CAR: "car", Category.VAN: "van", Category.PICKUP: "car"}  # its `truck` is a lorry
 # Photos don't show these, so they are an ordinary car's: in m/s, m/s² and radians.
 PERFORMANCE = {"maxSpeed": 55.0, "maxAcceleration": 5.0, "maxDeceleration": 10.0}
 MAX_STEERING = 0.6
@@ -42,9 +44,9 @@ def write_catalog(
     _add(root, "FileHeader", revMajor="1", revMinor="2", date=date, description="Vehicles", author="unposed3d")
     catalog = _add(root, "Catalog", name=CATALOG_NAME)
     for request in cargoes:
-        model = request.stem + suffix
+        model, kind = request.stem + suffix, VEHICLE_CATEGORIES[request.vehicle.category]
         write_model(_pieces(request, folder), folder / model)
-        _describe(_add(catalog, "Vehicle", name=request.name, vehicleCategory="car", model3d=model), request)
+        _describe(_add(catalog, "Vehicle", name=request.name, vehicleCategory=kind, model3d=model), request)
     indent(root)
     ElementTree(root).write(folder / f"{CATALOG_NAME}.xosc", "utf-8", xml_declaration=True)
 
@@ -83,7 +85,9 @@ def _describe(entry: Element, request: ExportRequest) -> None:
         x, y, z = wheel.centre
         sizes = {"wheelDiameter": 2 * wheel.radius, "trackWidth": 2 * y}
         _add(axles, tag, maxSteering=MAX_STEERING * wheel.steers, **sizes, positionX=x - rear.centre[0], positionZ=z)
-    _add(_add(entry, "Properties"), "Property", name="terms", value=request.terms)
+    properties = _add(entry, "Properties")
+    _add(properties, "Property", name="category", value=str(vehicle.category))
+    _add(properties, "Property", name="terms", value=request.terms)
 
 
 def _add(parent: Element, tag: str, **attributes: str | float) -> Element:

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 
+from unposed3d.asset.category import Category
 from unposed3d.exporters.request import ExportRequest
 from unposed3d.geometry.transform import Similarity
 from unposed3d.splatfiles.ply import MIN_SCALE, OPACITY_MARGIN
@@ -15,7 +16,7 @@ from unposed3d.splatfiles.ply import MIN_SCALE, OPACITY_MARGIN
 FORWARD_DOWN_LEFT = Similarity.to_axes("x", "-z", "y")
 ORIGIN_HEIGHT = 0.3  # metres over the road, where HUGSIM's scenarios and its editor put a car's origin
 DEGREE, HARMONICS = 3, 16
-CLASSES, CAR_CLASS = 20, 13
+CLASSES, CLASS_OF = 20, {Category.CAR: 13, Category.VAN: 13, Category.PICKUP: 14}  # Cityscapes' car and truck
 ITERATION, SPATIAL_LEARNING_RATE = 0, 1.0  # only training reads them
 
 # HUGSIM computes on the GPU and leaves tensors wherever the file puts them, so ours are saved as if from one.
@@ -30,7 +31,7 @@ def write(request: ExportRequest, folder: Path) -> None:
         splats.means,
         splats.sh[:, :1],
         F.pad(splats.sh[:, 1:], (0, 0, 0, HARMONICS - splats.sh.shape[1])),
-        torch.eye(CLASSES)[CAR_CLASS].expand(len(splats), -1),
+        torch.eye(CLASSES)[CLASS_OF[vehicle.category]].expand(len(splats), -1),
         splats.scales.clamp_min(MIN_SCALE).log(),
         splats.wxyz,
         splats.opacities.logit(OPACITY_MARGIN)[:, None],

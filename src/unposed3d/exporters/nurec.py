@@ -11,7 +11,7 @@ from unposed3d.geometry.transform import Similarity
 from unposed3d.splatfiles import write_ply
 
 FORWARD_UP_RIGHT = Similarity.to_axes("x", "z", "-y")
-LABEL_CLASS = "automobile"
+LABEL_CLASS = "automobile"  # of every light vehicle
 NOT_IN_IDS = re.compile(r"[@/\\]|^\.+$")  # NuRec cuts an id off at an @, and names a folder after it
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from unposed3d.datasets.parsing import numbers, read_lines
 from unposed3d.geometry import Cameras, intrinsic_matrix, rigid_matrix
-from unposed3d.runtime.reading import reading
+from unposed3d.runtime.reading import reading, unrepeated
 
 PIXEL_SHIFT = 0.5  # KITTI puts pixel centres on whole numbers
 OBJECT_SPELLING = {"R_rect": "R0_rect", "Tr_velo_cam": "Tr_velo_to_cam", "Tr_imu_velo": "Tr_imu_to_velo"}
@@ -35,27 +36,38 @@ class Calibration:
         return Cameras(self.rectified_to_camera, self.intrinsics, width, height)
 
 
-def read_calibration(path: Path) -> Calibration:
-    rows = {}
+def read_rows(path: Path, keys: Collection[str]) -> dict[str, tuple[float, ...]]:
+    """Those of the file's rows of numbers, under the object benchmark's keys."""
+    rows = []
     for where, line in read_lines(path):
         key, *values = line.replace(":", " ", 1).split() or [""]
-        if (key := OBJECT_SPELLING.get(key, key)) in ROW_ORDER:
+        if (key := OBJECT_SPELLING.get(key, key)) in keys:
             with reading(where):
-                rows[key] = tuple(map(float, values))
+                rows.append((key, tuple(map(float, values))))
+    with reading(path):
+        return unrepeated(rows)
+
+
+def calibration_of(rows: dict[str, tuple[float, ...]]) -> Calibration:
+    """Of the camera whose projection is `P2`. Raises KeyError or ValueError."""
+    projection, to_camera = (numbers(rows[key], key, 3, 4) for key in ("P2", "Tr_velo_to_cam"))
+    turn = numbers(rows["R0_rect"], "R0_rect", 3, 3)
+    focal = projection.diagonal()[:2]
+    if (focal <= 0).any() or abs(projection[2, 2] - 1) > 1e-3:
+        raise ValueError("P2 is not a camera's projection")
+    if abs(turn.det() * to_camera[:, :3].det() - 1) > 0.01:
+        raise ValueError("R0_rect and Tr_velo_to_cam must hold rotations")
+    return Calibration(
+        intrinsic_matrix(focal, projection[:2, 2] + PIXEL_SHIFT),
+        rigid_matrix(torch.eye(3), torch.linalg.solve(projection[:, :3], projection[:, 3])),
+        rigid_matrix(turn @ to_camera[:, :3], turn @ to_camera[:, 3]),
+        rows,
+    )
+
+
+def read_calibration(path: Path) -> Calibration:
     with reading(f"the calibration {path}"):
-        projection, to_camera = (numbers(rows[key], key, 3, 4) for key in ("P2", "Tr_velo_to_cam"))
-        turn = numbers(rows["R0_rect"], "R0_rect", 3, 3)
-        focal = projection.diagonal()[:2]
-        if (focal <= 0).any() or abs(projection[2, 2] - 1) > 1e-3:
-            raise ValueError("P2 is not a camera's projection")
-        if abs(turn.det() * to_camera[:, :3].det() - 1) > 0.01:
-            raise ValueError("R0_rect and Tr_velo_to_cam must hold rotations")
-        return Calibration(
-            intrinsic_matrix(focal, projection[:2, 2] + PIXEL_SHIFT),
-            rigid_matrix(torch.eye(3), torch.linalg.solve(projection[:, :3], projection[:, 3])),
-            rigid_matrix(turn @ to_camera[:, :3], turn @ to_camera[:, 3]),
-            rows,
-        )
+        return calibration_of(read_rows(path, ROW_ORDER))
 
 
 def format_calibration(calibration: Calibration) -> str:

@@ -49,7 +49,7 @@ def object_frames(folder: Path) -> list[KittiFrame]:
             folder / "label_2" / f"{image.stem}.txt",
             folder / "velodyne" / f"{image.stem}.bin",
         )
-        for image in _images(folder / OBJECT_IMAGES)
+        for image in images_in(folder / OBJECT_IMAGES)
     ]
 
 
@@ -60,7 +60,7 @@ def sequences(folder: Path) -> Iterator[list[KittiFrame]]:
         calibration, labels = (folder / kind / f"{name}.txt" for kind in ("calib", "label_02"))
         frames = [
             KittiFrame(image, calibration, labels, folder / "velodyne" / name / f"{image.stem}.bin", name)
-            for image in _images(images)
+            for image in images_in(images)
             if image.stem.isdecimal()
         ]
         if frames:
@@ -89,5 +89,5 @@ def lidar_bytes(points: Tensor) -> bytes:
     return points.numpy().astype(LIDAR_POINT.base).tobytes()
 
 
-def _images(folder: Path) -> list[Path]:
+def images_in(folder: Path) -> list[Path]:
     return [path for path in visible_entries(folder) if is_footage(path)] if folder.is_dir() else []

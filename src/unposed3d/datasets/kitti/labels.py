@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from unposed3d.asset.category import Category
 from unposed3d.datasets.kitti.calibration import PIXEL_SHIFT
 from unposed3d.datasets.parsing import read_lines
 from unposed3d.geometry import rigid_matrix
@@ -17,6 +18,7 @@ from unposed3d.runtime.reading import reading
 
 DONT_CARE = "DontCare"
 SPELLINGS = ("Car", "Van", "Truck", "Pedestrian", "Person_sitting", "Person", "Cyclist", "Tram", "Misc", DONT_CARE)
+KIND_OF = {Category.CAR: "Car", Category.VAN: "Van", Category.PICKUP: "Truck"}
 COLUMNS = 15  # a score may follow, and tracking rows start with a frame and a track
 
 
@@ -42,14 +44,26 @@ class Label:
 
     @staticmethod
     def at_pose(
-        pose: Tensor, size: Sequence[float], box: Sequence[float], truncation: float = 0.0, occlusion: int = 0
+        pose: Tensor,
+        size: Sequence[float],
+        box: Sequence[float],
+        truncation: float = 0.0,
+        occlusion: int = 0,
+        category: Category = Category.CAR,
     ) -> Label:
         """A car's label, the inverse of `pose`. Labels have no room for pitch or roll."""
         (x, y, z), (length, width, height), (x0, y0, x1, y1) = pose[:3, 3].tolist(), map(float, size), map(float, box)
         rotation = math.atan2(-pose[2, 0], pose[0, 0])
         alpha = math.remainder(rotation - math.atan2(x, z), math.tau)
         return Label(
-            "Car", truncation, occlusion, alpha, (x0, y0, x1, y1), (length, width, height), (x, y, z), rotation
+            KIND_OF[category],
+            truncation,
+            occlusion,
+            alpha,
+            (x0, y0, x1, y1),
+            (length, width, height),
+            (x, y, z),
+            rotation,
         )
 
 
