@@ -47,3 +47,20 @@ def test_a_bad_index_is_refused_with_its_cause(assets, version, row, cause):
     (assets / INDEX_FILE).write_text(json.dumps({"format_version": version, "cars": [row]}))
     with pytest.raises(InputError, match=cause):
         asset_folders(assets)
+
+
+def test_a_renamed_asset_that_no_batch_made_is_known_by_its_size(assets):
+    for name, length in (("a", 4.1), ("b", 4.2)):
+        (assets / name / "vehicle.json").write_text(json.dumps({"length": length, "width": 2, "height": 1}))
+    write_index(assets, [Entry("a", "a", Status.REJECTED, 4.1, 2, 1)])
+    (assets / "a").rename(assets / "taxi")
+    assert asset_folders(assets) == [assets / "b", assets / "c"]
+
+
+def test_a_folder_of_only_doubtful_cars_says_so(assets):
+    for name in "abc":
+        (assets / name / "vehicle.json").write_text('{"confidence": 0.2}')
+    with pytest.raises(InputError, match=r"no car is left.*--min-confidence"):
+        asset_folders(assets, min_confidence=0.4)
+    with pytest.raises(InputError, match="from 0 to 1"):
+        asset_folders(assets, min_confidence=40)

@@ -12,7 +12,9 @@ from unposed3d.asset.collection import Entry, Status, write_index
 from unposed3d.cli import main
 from unposed3d.cli.exports import export as export_command
 from unposed3d.exporters import FORMATS, export
-from unposed3d.exporters.naming import file_stem, name_sources
+from unposed3d.exporters.naming import Listing, file_stem
+from unposed3d.runtime.errors import IncompleteError, Unposed3dWarning
+from unposed3d.runtime.outputs import LIST_FILE
 from unposed3d.splatfiles import read_splats
 
 CAR = needles(20, 0)
@@ -27,7 +29,7 @@ def library(tmp_path, monkeypatch):
 
 
 def files(folder):
-    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("[!.]*") if path.is_file())
 
 
 @pytest.mark.parametrize(
@@ -52,7 +54,7 @@ def test_assets_of_one_name_are_all_kept(tmp_path):
 
 @given(st.lists(st.text(max_size=80) | st.sampled_from(["../a", "a b", "a_b", "$a", "a", ""]), min_size=1, unique=True))
 def test_any_names_give_distinct_plain_files(names):
-    stems = [file_stem(name).casefold() for name in name_sources(dict.fromkeys(names, CAR))]
+    stems = [file_stem(name).casefold() for name in Listing.of(dict.fromkeys(names, CAR)).cars]
     assert len(set(stems)) == len(names)
     assert all(stem and not set(stem) & set("./\\ $") for stem in stems)
 
@@ -70,6 +72,8 @@ def test_any_names_give_distinct_plain_files(names):
         ("cars/a absent --to spz --out out", "absent"),
         ("cars/a --to hugsim --out cars/c", "not empty"),
         ("cars/a --to hugsim --out cars --overwrite", "would delete the input"),
+        ("cars/a --to hugsim --out cars/b --overwrite", "no part of an export"),
+        ("cars --to spz --out cars/b --overwrite", "no part of an export"),
         ("cars/a --to supersplat --out cars/a/vehicle.ply --overwrite", "asset's own file"),
     ],
 )
@@ -128,3 +132,42 @@ def test_edit_then_export_with_turned_wheels(tmp_path):
     torch.testing.assert_close(heights[members], 2 * blue.wheels[0].radius - blue.splats.means[members, 2])
     with pytest.raises(SystemExit, match="would delete the input"):
         main(["edit", "red", "--out", "red", "--color", "navy", "--overwrite"])
+
+
+@pytest.mark.parametrize("is_listed", [True, False])  # version 0.2 kept no list
+@pytest.mark.parametrize("format", ["spz", "nurec"])
+def test_exporting_again_drops_a_rejected_car_and_no_file_of_the_users(tmp_path, format, is_listed):
+    export("cars", format, "out")
+    if not is_listed:
+        (tmp_path / "out" / LIST_FILE).unlink()
+    write_index("cars", [Entry(name, name, Status.REJECTED) for name in "bc"])
+    (tmp_path / "out/tree.spz").write_text("mine")
+    with pytest.raises(InputError, match=r"tree\.spz is no part"):
+        export("cars", format, "out", overwrite=True)
+    (tmp_path / "out/tree.spz").unlink()
+    export("cars", format, "out", overwrite=True)
+    assert files(tmp_path / "out") in (["a.spz"], ["automobile/a/gaussians.ply", "metadata.yaml"])
+
+
+def test_doubtful_cars_are_left_out_and_counted_unless_accepted_or_named():
+    for name, confidence in {"a": 0.39, "c": 0.1, "d": 0.4}.items():
+        replace(CAR, confidence=confidence).save(f"cars/{name}", overwrite=True)
+    write_index("cars", [Entry("c", "c", Status.ACCEPTED)])
+    with pytest.warns(Unposed3dWarning, match="left out 1 of the 4 cars"):
+        assert export("cars", "spz", "out") == ["b", "c", "d"]  # b's confidence is unknown
+    assert export("cars", "spz", "all", min_confidence=0) == ["a", "b", "c", "d"]
+    assert export("cars/a", "spz", "one") == ["a"]
+
+
+@pytest.mark.parametrize("damaged", ["vehicle.ply", "vehicle.json"])
+def test_a_damaged_asset_fails_alone_by_name(tmp_path, capsys, damaged):
+    (tmp_path / "cars/a" / damaged).write_text("{")
+    with pytest.raises(SystemExit, match="without 1 of its 2 cars"):
+        main(["export", "cars", "--to", "nurec", "--out", "out"])
+    assert capsys.readouterr().err.startswith("failed: a: ")
+    assert list(yaml.safe_load((tmp_path / "out/metadata.yaml").read_text())["assets"]) == ["c"]
+    (tmp_path / "cars/c" / damaged).write_text("{")
+    with pytest.raises(InputError, match="c can't be exported") as failure:
+        export("cars", "nurec", "out", overwrite=True)
+    assert not isinstance(failure.value, IncompleteError)
+    assert "automobile/c/gaussians.ply" in files(tmp_path / "out")

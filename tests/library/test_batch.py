@@ -2,9 +2,11 @@
 
 import gc
 import json
+import os
 import shutil
 import socket
 import threading
+import unicodedata
 import weakref
 from dataclasses import replace
 from pathlib import Path
@@ -15,14 +17,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.toys import toy_vehicle
-from unposed3d import InputError, ModelError
-from unposed3d.asset.collection import INDEX_FILE, Status, asset_folders, read_index
+from unposed3d import InputError, ModelError, Vehicle
+from unposed3d.asset.collection import INDEX_FILE, Status, asset_folders, read_entry, read_index
 from unposed3d.cli import main
-from unposed3d.library import Library, build_library, building, workers
-from unposed3d.library.naming import assign_folders
+from unposed3d.exporters.naming import file_stem
+from unposed3d.library import Library, batch, build_library, building, workers
+from unposed3d.library.naming import assign_folders, plain_name
 from unposed3d.reconstruction import Reconstruction
 
 FAULTS = {b"bad": InputError("no good"), b"bug": ZeroDivisionError("oops"), b"offline": ModelError("no model")}
+FAULTS[b"huge"] = RuntimeError("MPS backend out of memory")
 
 
 @pytest.fixture(scope="module")
@@ -82,9 +86,10 @@ def test_a_bad_photo_fails_its_car_alone_and_is_listed(capsys):
     assert statuses() == {"a": Status.UNREVIEWED, "b": Status.UNREVIEWED}
 
 
-def test_a_model_that_cannot_load_stops_the_batch():
-    write_source(a=b"fine", b=b"offline")
-    with pytest.raises(ModelError, match="no model"):
+@pytest.mark.parametrize(("fault", "cause"), [(b"offline", "no model"), (b"huge", "ran out of memory")])
+def test_a_model_that_cannot_load_stops_the_batch(fault, cause):
+    write_source(a=b"fine", b=fault)
+    with pytest.raises(ModelError, match=cause):
         build_library("source", "cars")
     assert Status.FAILED not in statuses().values()
 
@@ -205,7 +210,7 @@ def test_names_stay_text_and_other_folders_stay_untouched(small_vehicle):
 def test_any_names_get_safe_distinct_folders_however_a_run_is_broken(names, data):
     folders = assign_folders(names, {}, [])
     assert len({folder.casefold() for folder in folders.values()} - {"con"}) == len(names)
-    assert all(folder.replace("-", "_").replace("_", "x").isalnum() for folder in folders.values())
+    assert all(c in "-_" or unicodedata.category(c)[0] in "LMN" for folder in folders.values() for c in folder)
     assert all(len(folder.encode()) < 255 for folder in folders.values())
     finished = {name: folder for name, folder in folders.items() if data.draw(st.booleans())}
     assert assign_folders(names, finished, finished.values()) == folders
@@ -262,11 +267,155 @@ def test_a_scheduler_that_is_lost_ends_the_batch_with_its_cars_kept():
     assert 1 <= len(build_library("source", "cars").kept) < 6
 
 
+def edit_index(folder, **keys):
+    record = json.loads(Path("cars", INDEX_FILE).read_bytes())
+    next(row for row in record["cars"] if row["folder"] == folder).update(keys)
+    Path("cars", INDEX_FILE).write_text(json.dumps(record, indent=2), encoding="utf-8-sig", newline="\r\n")
+
+
 def test_the_index_may_be_edited_by_hand():
     write_source(a=b"1", b=b"2")
     build_library("source", "cars")
-    record = json.loads(Path("cars", INDEX_FILE).read_text())
-    record["cars"][0]["status"] = "rejected"
-    Path("cars", INDEX_FILE).write_text(json.dumps(record, indent=2), encoding="utf-8-sig", newline="\r\n")
+    edit_index("a", status="rejected")
     build_library("source", "cars")
     assert asset_folders("cars") == [Path("cars/b")]
+
+
+def test_keys_that_users_add_outlast_reruns_reviews_and_rebuilds():
+    write_source(a=b"1", b=b"bad")
+    build_library("source", "cars")
+    index = Path("cars", INDEX_FILE)
+    index.write_text(json.dumps({"owner": "me", **json.loads(index.read_text())}))
+    for folder in "ab":
+        edit_index(folder, tags=[folder])
+    build_library("source", "cars")
+    Library("cars").flip("a")
+    Library("cars").set_status("a", Status.ACCEPTED)
+    write_source(a=b"3", b=b"mended")
+    assert build_library("source", "cars", overwrite=True).built == ["a", "b"]
+    record = json.loads(index.read_text())
+    assert (record["owner"], [row["tags"] for row in record["cars"]]) == ("me", [["a"], ["b"]])
+
+
+def swap(one, other):
+    for old, new in ((one, "aside"), (other, one), ("aside", other)):
+        Path(old).rename(new)
+
+
+CHANGES = {
+    "photo renamed": lambda: Path("source/a.jpg").rename("source/taxi.jpeg"),
+    "photo put in a folder": lambda: os.renames("source/a.jpg", "source/taxi/1.jpg"),
+    "photo copied": lambda: shutil.copy("source/a.jpg", "source/a copy.jpg"),
+    "photos swapped": lambda: swap("source/a.jpg", "source/b.jpg"),
+    "another of its stem": lambda: Path("source/a.png").write_bytes(b"bad"),
+    "mask added": lambda: Path("source/a.mask.png").write_bytes(b"mask"),
+    "folder renamed": lambda: Path("source/c").rename("source/van"),
+    "renamed and added to": lambda: (
+        Path("source/c/3.jpg").write_bytes(b"5"),
+        os.rename("source/c", "source/d"),
+    ),
+    "photos reordered": lambda: Path("source/c/1.jpg").rename("source/c/9.jpg"),
+    "asset renamed": lambda: Path("cars/a").rename("cars/taxi"),
+    "assets swapped": lambda: swap("cars/a", "cars/b"),
+}
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_rejected_car_never_comes_back(change, overwrite):
+    write_source(a=b"1", b=b"2")
+    Path("source/c").mkdir()
+    write_source(**{"c/1": b"3", "c/2": b"4"})
+    build_library("source", "cars")
+    good = read_index("cars")["b"].inputs
+    for folder in "ac":
+        edit_index(folder, status="rejected")
+    CHANGES[change]()
+    assert [read_entry(folder).inputs for folder in asset_folders("cars")] == [good]
+    report = build_library("source", "cars", overwrite=overwrite)
+    assert [read_entry(folder).inputs for folder in asset_folders("cars")] == [good]
+    is_rebuilt = overwrite and "added" in change
+    assert len(report.built) == (is_rebuilt or change == "photo copied")
+    assert {*report.kept, *report.built} <= {entry.name for entry in read_index("cars").values()}
+
+
+def test_a_car_takes_its_status_to_another_library():
+    write_source(a=b"1", b=b"2")
+    build_library("source", "cars")
+    Library("cars").set_status("a", Status.REJECTED)
+    for name in "ab":
+        shutil.copytree(f"cars/{name}", f"merged/old-{name}")
+    assert asset_folders("merged") == [Path("merged/old-b")]
+
+
+def test_a_shared_banner_does_not_make_two_cars_one():
+    for name, own in (("a", b"1"), ("b", b"2")):
+        shutil.rmtree("source", ignore_errors=True)
+        Path("source", name).mkdir(parents=True)
+        write_source(**{f"{name}/1": own, f"{name}/2": b"banner"})
+        assert build_library("source", "cars", overwrite=True).built == [name]
+    assert list(statuses()) == ["a", "b"]
+
+
+def test_a_change_deep_in_a_file_counts():
+    write_source(a=bytes(100_000) + b"1")
+    build_library("source", "cars")
+    write_source(a=bytes(100_000) + b"2")
+    assert list(build_library("source", "cars").failed) == ["a"]
+
+
+def test_another_version_rebuilds_on_request_and_keeps_every_decision(monkeypatch, capsys):
+    write_source(a=b"1", b=b"2")
+    build_library("source", "cars")
+    Library("cars").set_status("a", Status.REJECTED)
+    Library("cars").set_status("b", Status.ACCEPTED)
+    Library("cars").flip("b")
+    facing = Vehicle.load("cars/b").cameras[0].world_to_camera
+    monkeypatch.setattr(batch, "product_digest", lambda: "mended")
+    main(["batch", "source", "--out", "cars"])
+    assert "another version of unposed3d built 2 of these cars" in capsys.readouterr().err
+    assert build_library("source", "cars", overwrite=True).built == ["a", "b"]
+    assert statuses() == {"a": Status.REJECTED, "b": Status.ACCEPTED}
+    assert [entry.flipped for entry in read_index("cars").values()] == [False, True]
+    assert Vehicle.load("cars/b").cameras[0].world_to_camera == pytest.approx(facing)
+    report = build_library("source", "cars", overwrite=True)
+    assert (report.kept, report.outdated) == (["a", "b"], [])
+
+
+def test_a_library_of_version_0_2_keeps_its_decisions_and_fails_only_what_changed(small_vehicle):
+    # What that version made of the files b"1", b"2" and b"3", with the toy's weights.
+    digests = {"a": "17993469ba081a58", "b": "a4c6eb06608a8025", "c": "d66b4af4a9ab54c0"}
+    rows = [{"folder": name, "name": name, "inputs": inputs} for name, inputs in digests.items()]
+    for row, status in zip(rows, ("rejected", "accepted", "accepted"), strict=True):
+        small_vehicle.save(Path("cars", row["folder"]))
+        Path("cars", row["folder"], "entry.json").write_text(json.dumps({"format_version": 1, **row}))
+        row["status"] = status
+    Path("cars", INDEX_FILE).write_text(json.dumps({"format_version": 1, "cars": rows}))
+    write_source(renamed=b"1", b=b"2", c=b"changed")
+    for _ in range(2):
+        report = build_library("source", "cars")
+        assert (report.built, report.outdated, list(report.failed)) == ([], ["b", "renamed"], ["c"])
+    assert len(build_library("source", "cars", overwrite=True).built) == 3
+    assert statuses() == {"a": Status.REJECTED, "b": Status.ACCEPTED, "c": Status.UNREVIEWED}
+
+
+def test_rebuilding_spares_a_users_file_and_a_damaged_entry_is_mended():
+    write_source(a=b"1", b=b"2")
+    build_library("source", "cars")
+    Library("cars").set_status("b", Status.REJECTED)
+    Path("cars/a/notes.txt").write_text("mine")
+    Path("cars/b/entry.json").write_text("{")
+    write_source(a=b"3")
+    report = build_library("source", "cars", overwrite=True)
+    assert "notes.txt" in report.failed["a"]
+    assert Path("cars/a/notes.txt").exists()
+    assert (report.kept, read_entry(Path("cars/b")).status) == (["b"], Status.REJECTED)
+
+
+@pytest.mark.parametrize("name", ["गाड़ी", "รถยนต์สีน้ำเงิน", "e\u0301te\u0301"])
+def test_names_keep_their_marks(name):
+    assert plain_name(name) == file_stem(name) == name
+
+
+def test_names_that_macos_takes_for_one_get_two_folders():
+    assert assign_folders(["\u00e9", "E\u0301"], {}, [])["E\u0301"].startswith("E\u0301-")

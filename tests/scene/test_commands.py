@@ -1,7 +1,12 @@
+import copy
+import importlib
 import json
 import math
 import shutil
 import sys
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +18,8 @@ from unposed3d import InputError, Vehicle
 from unposed3d.cli.main import main
 from unposed3d.scene import Box, Placement, Scene, augment, insert, read_description
 from unposed3d.scene.augmenting import kitti_copy
+from unposed3d.scene.augmenting.resuming import teacher_digest
+from unposed3d.scene.harmonizing.teacher import TeacherNetwork
 from unposed3d.scene.world.scene import mounted
 
 PARKED = Box((38, 0, 0), (4.2, 1.8, 1.5), 0)
@@ -112,6 +119,84 @@ def test_a_run_that_was_cut_short_resumes_to_the_same_files(source, library, aug
     assert augment(source, library, tmp_path, **QUICK).resumed == 1
     assert contents(tmp_path) == contents(augmented)
     assert not list(tmp_path.rglob("*.partial"))
+
+
+@pytest.fixture
+def rerun(source, library, augmented, tmp_path, monkeypatch):
+    """Copies of a finished run and its inputs, in the current folder, and a call that runs it again."""
+    monkeypatch.chdir(tmp_path)
+    for name, folder in {"source": source, "library": library, "out": augmented}.items():
+        shutil.copytree(folder, name)
+    return partial(augment, "source", "library", "out", **QUICK)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        *(f"source/training/{name}" for name in ("calib/000001.txt", "image_2/000002.png", "planes/000000.txt")),
+        "library/red/vehicle.ply",
+    ],
+)
+def test_a_frame_whose_input_changed_is_not_done_already(rerun, path):
+    assert rerun().resumed == 2
+    Path(path).parent.mkdir(exist_ok=True)
+    with open(path, "ab") as file:
+        file.write(b"\n")
+    with pytest.raises(InputError, match=r"was made before its .* changed.*--overwrite"):
+        rerun()
+
+
+def test_overwriting_redoes_only_what_changed_as_a_new_run_would(rerun):
+    Path("source/ImageSets/train.txt").write_text("000000")
+    Path("source/ImageSets/val.txt").write_text("000001\n000002")
+    Path("out/training/notes.txt").write_text("mine")
+    assert rerun(overwrite=True).resumed == 1
+    before, after = contents(Path("source")), contents(Path("out"))
+    assert after["training/velodyne/000001.bin"] == before["training/velodyne/000001.bin"]
+    assert "training/inserted/000001.json" not in after
+    assert after["training/notes.txt"] == b"mine"
+
+
+def test_a_teacher_is_known_by_its_code_and_weights(tmp_path, monkeypatch):
+    (tmp_path / "dimming.py").write_text("def dim(picture, by=1): ...")
+    monkeypatch.syspath_prepend(tmp_path)
+    dim = importlib.import_module("dimming").dim
+    networks = [TeacherNetwork(), TeacherNetwork()]
+    teachers = [None, dim, partial(dim, by=2), partial(dim, by=3), *(network.match for network in networks)]
+    digests = [teacher_digest(teacher) for teacher in teachers]
+    assert teacher_digest(copy.deepcopy(networks[1]).match) == digests[-1]
+    (tmp_path / "dimming.py").write_text("def dim(picture, by=1): return picture")
+    assert len({*digests, teacher_digest(dim)}) == len(teachers) + 1
+
+
+def test_frames_of_version_0_2_are_kept_with_a_warning(rerun):
+    shutil.rmtree("out/inputs")
+    done = rerun()
+    assert done.resumed == 2
+    assert "kept 4 frames" in done.warnings[0]
+
+
+def test_damaged_and_doubtful_cars_are_left_out_and_a_mended_one_resumes(rerun, augmented, capsys):
+    replace(red_car(), confidence=0.2).save("library/doubtful")
+    red_car().save("library/cut")
+    Path("library/cut/vehicle.ply").write_bytes(b"ply")
+    Path("out/training/calib/000001.txt").unlink()  # as if it was killed there
+    with pytest.raises(SystemExit, match="left out 1 damaged asset"):
+        main(["augment", "source", "--library", "library", "--out", "out", "--no-harmonize", "--no-segment"])
+    doubts, failure = capsys.readouterr().err.splitlines()
+    assert "left out 1 of the 3 cars" in doubts
+    assert failure.startswith("failed: cut: ")
+    assert contents(Path("out")) == contents(augmented)
+    red_car().save("library/cut", overwrite=True)
+    assert rerun().resumed == 2
+
+
+def test_all_of_kitti_needs_its_splits(library, tmp_path):
+    (tmp_path / "kitti/training/image_2").mkdir(parents=True)
+    for number in range(7481):
+        (tmp_path / f"kitti/training/image_2/{number:06}.png").touch()
+    with pytest.raises(InputError, match=r"validation frames would be altered.*--splits"):
+        augment(tmp_path / "kitti", library, tmp_path / "out")
 
 
 def test_files_saved_by_windows_give_the_same_data_set(source, library, augmented, tmp_path):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from tyro.conf import arg
 
 from unposed3d.cli.extras import require_extra
-from unposed3d.cli.printing import say, tell
+from unposed3d.cli.printing import say, tell, warn
 from unposed3d.runtime.errors import IncompleteError
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def batch(
         refine: Skip fitting the cameras, shape and colours to the photos.
         keep_plates: Keep number plates instead of blanking them.
         model: Other weights: a file, or a training run's folder.
-        overwrite: Rebuild the cars whose photos or settings have changed.
+        overwrite: Rebuild the cars whose photos or settings have changed, or that another version built.
         scheduler: Build on the workers of this Dask scheduler.
     """
     if scheduler:
@@ -57,6 +57,8 @@ def batch(
             on_progress=show,
         )
     say(f"{out}: {_counts(report)}")
+    if report.outdated:
+        warn([f"another version of unposed3d built {len(report.outdated)} of these cars; --overwrite rebuilds them"])
     for name in report.skipped:
         tell(f"skipped: {name}: there is no photo or video directly in this folder")
     if report.failed:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from tyro.conf import UseAppendAction, arg
 
 from unposed3d.cli.printing import say, warn
-from unposed3d.runtime.errors import InputError, brief_reason
+from unposed3d.runtime.errors import IncompleteError, InputError, brief_reason
 
 if TYPE_CHECKING:
     from unposed3d.scene.harmonizing import Teacher
@@ -96,6 +96,8 @@ def augment(
     teacher: TeacherName = None,
     gloss: bool = True,
     segment: bool = True,
+    min_confidence: float = 0.4,
+    overwrite: bool = False,
 ) -> None:
     """Copy a KITTI data set, with cars on the free road of its training frames. Run the same command again to resume.
 
@@ -111,6 +113,8 @@ def augment(
         teacher: Another teacher for harmonizing: trained weights, or an image-to-image function to import.
         gloss: Leave out the sun's side light, reflections, clear windows and made-up registrations.
         segment: Outline the labelled objects in front of a car by their boxes and lidar, not by SAM 2.
+        min_confidence: Leave out the library's unreviewed cars whose confidence is under this.
+        overwrite: Redo the frames that a new run would make differently.
     """
     from unposed3d import scene as scenes
 
@@ -126,11 +130,15 @@ def augment(
         gloss=gloss,
         segment=segment,
         splits=splits,
+        min_confidence=min_confidence,
+        overwrite=overwrite,
         progress=sys.stdout.isatty(),
     )
     warn(done.warnings)
     resumed = f", of which {done.resumed:,} were done already" if done.resumed else ""
     say(f"Wrote {out}: {_counted(done.cars, 'car')} in {_counted(done.frames, 'training frame')}{resumed}")
+    if done.failed:
+        raise IncompleteError(f"left out {_counted(len(done.failed), 'damaged asset')}", done.failed)
 
 
 def _teacher(name: str | None) -> "Teacher | None":

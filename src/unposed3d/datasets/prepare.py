@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import csv
-import hashlib
 import itertools
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +11,6 @@ from pathlib import Path
 from rich.progress import track
 
 from unposed3d.datasets import Car, Observation
-from unposed3d.datasets.posed import check_sees_car
 from unposed3d.datasets.prepared import (
     INDEX_FILE,
     MaskedPhoto,
@@ -25,13 +22,13 @@ from unposed3d.datasets.prepared import (
     write_index,
 )
 from unposed3d.evaluation.orienting import oriented
-from unposed3d.geometry.cameras import turned
 from unposed3d.photos import CarFinder, load_photo
 from unposed3d.photos.video import is_video
 from unposed3d.photos.walkaround import VIEW_COUNT, sightings_in_video
 from unposed3d.reconstruction.shots import Shot
 from unposed3d.runtime.choosing import evenly_spread
-from unposed3d.runtime.errors import InputError, NoVehicleError
+from unposed3d.runtime.digests import digest
+from unposed3d.runtime.errors import InputError, NoVehicleError, printable
 from unposed3d.runtime.files import atomic_file
 from unposed3d.runtime.outputs import check_resumable
 
@@ -65,19 +62,6 @@ def _in_shards(cars: Iterable[Car]) -> Iterator[list[Car]]:
         yield shard
 
 
-def _digest(cars: list[Car]) -> str:
-    """Changes when a car's labels or files do, or a file becomes readable, but not when the data set is moved."""
-
-    def stamp(path: Path | None) -> object:
-        return path and os.access(path, os.R_OK) and (path.name, path.stat().st_size, int(path.stat().st_mtime))
-
-    frames = [frame for car in cars for frame in car.frames]
-    files = [(stamp(frame.photo), stamp(frame.mask)) for frame in frames]
-    labels = [replace(frame, photo=Path(), mask=None) for frame in frames]
-    described = [(car.name, car.size, len(car.frames)) for car in cars], files, labels
-    return hashlib.sha256(repr(described).encode()).hexdigest()[:16]
-
-
 def _masked(frame: Observation, finder: CarFinder) -> Iterator[MaskedPhoto]:
     if is_video(frame.photo):
         sightings = sightings_in_video(frame.photo, finder)
@@ -86,28 +70,36 @@ def _masked(frame: Observation, finder: CarFinder) -> Iterator[MaskedPhoto]:
     if all(sighting.flaw for sighting in sightings):
         raise NoVehicleError(sightings[0].flaw)
     for sighting in (sighting for sighting in sightings if not sighting.flaw):
-        shot = Shot.of(sighting, frame.intrinsics, frame.distortion)
         pose = None if frame.intrinsics is None else frame.pose
-        if pose is not None:
-            shot = shot.seen_by(turned(replace(shot.view.camera, world_to_camera=pose), shot.turn))
-            check_sees_car(shot.view, frame.photo)
+        shot = Shot.of(sighting, frame.intrinsics, frame.distortion, pose).at_label()
         yield MaskedPhoto(shot.view, shot.focal_known, posed=pose is not None)
 
 
-def _write_shard(cars: list[Car], path: Path, digest: str, finder: CarFinder) -> None:
-    writer = ShardWriter(digest)
+def _without_folders(error: Exception, car: Car) -> str:
+    """A set may be handed on, so it must not tell where its source lay."""
+    files = [file for frame in car.frames for file in (frame.photo, frame.mask) if file]
+    files += [car.scan.cloud] if car.scan else []
+    paths = {path for file in files for path in (file, file.absolute(), *file.absolute().parents[:-1])}
+    reason = str(error)
+    for path in sorted(paths, key=lambda path: -len(str(path))):
+        reason = reason.replace(printable(str(path)), printable(path.name))
+    return reason
+
+
+def _write_shard(cars: list[Car], path: Path, source: str, finder: CarFinder) -> None:
+    writer = ShardWriter(source)
     for car in track(cars, f"Masking {path.stem}"):
         photos: list[MaskedPhoto] = []
         try:
             car = oriented(car)
         except (InputError, NoVehicleError) as error:
-            writer.skip(car.name, car.frames[0].photo.parent, str(error))
+            writer.skip(car.name, car.frames[0].photo.parent.name, _without_folders(error, car))
             continue
         for frame in car.frames:
             try:
                 photos += _masked(frame, finder)
             except (InputError, NoVehicleError) as error:
-                writer.skip(car.name, frame.photo, str(error))
+                writer.skip(car.name, frame.photo.name, _without_folders(error, car))
         if photos:
             writer.add(car.name, car.size, photos)
     writer.write(path)
@@ -115,7 +107,7 @@ def _write_shard(cars: list[Car], path: Path, digest: str, finder: CarFinder) ->
 
 def _as_text(cell: str) -> str:
     """Spreadsheets run a cell that starts like a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell
+    return printable(f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell)
 
 
 def prepare(cars: Iterable[Car], out: Path, max_photos: int = 16, part: tuple[int, int] = (0, 1)) -> Tally | None:
@@ -135,18 +127,18 @@ def prepare(cars: Iterable[Car], out: Path, max_photos: int = 16, part: tuple[in
 
     finder, digests = CarFinder(), []
     for number, shard in enumerate(itertools.chain(first, shards)):
-        digests.append(_digest(shard))
+        digests.append(digest(shard))
         if number % part[1] == part[0] and not _is_current(out, number, digests[-1]):
             write_index(out, None)
             _write_shard(shard, shard_path(out, number), digests[-1], finder)
-    if all(_is_current(out, number, digest) for number, digest in enumerate(digests)):
+    if all(_is_current(out, number, source) for number, source in enumerate(digests)):
         return _finish(out, len(digests))
     return None
 
 
-def _is_current(out: Path, number: int, digest: str) -> bool:
+def _is_current(out: Path, number: int, source: str) -> bool:
     try:
-        return read_header(shard_path(out, number))["source"] == digest
+        return read_header(shard_path(out, number))["source"] == source
     except InputError:  # missing, or cut off by a power failure
         return False
 
@@ -155,7 +147,7 @@ def _finish(out: Path, count: int) -> Tally:
     index, skipped = [], 0
     with (
         atomic_file(out / SKIPPED_FILE) as draft,
-        draft.open("w", encoding="utf-8", errors="replace", newline="") as file,
+        draft.open("w", encoding="utf-8", newline="") as file,
     ):
         table = csv.writer(file, "excel-tab")
         table.writerow(["car", "file", "reason"])
@@ -169,4 +161,6 @@ def _finish(out: Path, count: int) -> Tally:
     if not tally.cars:
         raise InputError(f"no photo could be used; {out / SKIPPED_FILE} says why")
     write_index(out, index)
+    for number in itertools.takewhile(lambda number: shard_path(out, number).exists(), itertools.count(count)):
+        shard_path(out, number).unlink(missing_ok=True)  # of cars that have left the source
     return tally

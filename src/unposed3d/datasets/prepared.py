@@ -53,8 +53,8 @@ class ShardWriter:
         self.header: dict[str, Any] = {"source": source_digest, "cars": [], "skipped": []}
         self.files: dict[str, np.ndarray] = {}
 
-    def skip(self, car: str, file: Path, reason: str) -> None:
-        self.header["skipped"].append([car, str(file), reason])
+    def skip(self, car: str, file: str, reason: str) -> None:
+        self.header["skipped"].append([car, file, reason])
 
     def add(self, name: str, size: Tensor | None, photos: Sequence[MaskedPhoto]) -> None:
         entries = []

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+import re
+import warnings
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from rich.progress import track
 
 from unposed3d.asset import Vehicle
-from unposed3d.asset.vehicle import RECORD_FILE, SPLATS_FILE
+from unposed3d.asset.collection import MIN_CONFIDENCE, sound_vehicle
 from unposed3d.exporters.formats import FORMATS
-from unposed3d.exporters.naming import Sources, file_stem, name_sources
+from unposed3d.exporters.naming import Listing, Sources, file_stem
 from unposed3d.exporters.request import ExportRequest
-from unposed3d.runtime.errors import InputError
-from unposed3d.runtime.files import PathLike, atomic_directory, atomic_file, check_destination
-from unposed3d.splatfiles.checks import finite_splats
+from unposed3d.runtime.errors import IncompleteError, InputError, Unposed3dWarning
+from unposed3d.runtime.files import PathLike, atomic_file
+from unposed3d.runtime.outputs import OutputKind, check_file
 
 FILE_SUFFIXES = {suffix for format in FORMATS.values() for suffix in format.suffixes}
 FILE_SUFFIXES |= {".gltf", ".splat", ".obj", ".fbx", ".xosc", ".xml", ".yaml", ".json", ".pth", ".zip"}
@@ -29,6 +32,7 @@ def export(
     shadow: bool = False,
     spin: float = 0.0,
     steer: float = 0.0,
+    min_confidence: float = MIN_CONFIDENCE,
     overwrite: bool = False,
     progress: bool = False,
 ) -> list[str]:
@@ -41,47 +45,56 @@ def export(
         shadow: add the car's contact shadow, on the ground under it.
         spin: radians that the wheels have rolled forwards.
         steer: radians that the front wheels point to the left.
-        overwrite: replace that file, or the folder to fill with everything in it, if it exists.
+        min_confidence: leave out, with a warning, a library's unreviewed cars whose confidence is under this.
+        overwrite: replace that file, or an earlier export in the folder to fill.
         progress: show a bar while several cars are written.
 
     Raises:
-        InputError: with one line that names the cause. Nothing has been written.
+        IncompleteError: if some assets' folders are damaged. The other cars have been written.
+        InputError: otherwise, with one line that names the cause. Nothing has been written.
     """
     if format not in FORMATS:
         raise InputError(f"there is no format {format!r}; choose from {', '.join(FORMATS)}")
-    target, out, sources = FORMATS[format], Path(path), name_sources(vehicles)
+    target, out, listing = FORMATS[format], Path(path), Listing.of(vehicles, min_confidence)
+    sources, failed = listing.cars, dict[str, str]()
+    inputs = [source for source in sources.values() if isinstance(source, Path)]
+    is_alone = len(sources) + len(listing.left_out) == 1  # so that no review changes a library's layout
 
     def load_in_turn() -> Generator[ExportRequest, None, None]:
-        quiet = not progress or len(sources) == 1
-        for name, source in track(sources.items(), "Exporting", transient=True, disable=quiet):
-            vehicle = source if isinstance(source, Vehicle) else Vehicle.load(source)
-            if not (len(vehicle.splats) and finite_splats(vehicle.splats).all()):
-                raise InputError(f"{name} has no splats, or some whose values are not finite")
-            if target.needs_body:
-                vehicle.body_for(f"exporting {name} as {format}")
-            yield ExportRequest(name, vehicle, shadow, spin, steer)
+        for name, source in track(sources.items(), "Exporting", transient=True, disable=not progress or is_alone):
+            try:
+                vehicle = sound_vehicle(source)
+                if target.needs_body:
+                    vehicle.body_for(f"exporting {name} as {format}")
+            except InputError as error:
+                failed[name] = str(error)
+                if isinstance(source, Vehicle) or len(failed) == len(sources):
+                    raise InputError(f"{name} can't be exported: {error}") from error
+            else:
+                yield ExportRequest(name, vehicle, shadow, spin, steer)
 
-    if file := _single_file(out, format, list(sources)):
-        _check_replaceable(file, overwrite)
+    if file := _single_file(out, format, list(sources), is_alone):
+        check_file(file, overwrite, inputs)
         assert target.write_car
         with atomic_file(file) as draft:
             target.write_car(next(load_in_turn()), draft)
-        return list(sources)
-
-    check_destination(out, overwrite, inputs=[source for source in sources.values() if isinstance(source, Path)])
-    with atomic_directory(out, overwrite) as draft, closing(load_in_turn()) as cargoes:
-        if target.write_catalog:
-            target.write_catalog(cargoes, draft)
-        elif target.write_car:
-            is_whole_folder = len(sources) == 1 and not target.suffixes
-            for request in cargoes:
-                target.write_car(
-                    request, draft if is_whole_folder else draft / (request.stem + "".join(target.suffixes[:1]))
-                )
+    else:
+        kind = OutputKind("an export", partial(_unlisted_files, format, [*sources, *listing.left_out]))
+        with kind.writing(out, overwrite, inputs) as draft, closing(load_in_turn()) as requests:
+            if target.write_catalog:
+                target.write_catalog(requests, draft)
+            elif target.write_car:
+                for request in requests:
+                    own = request.stem + "".join(target.suffixes[:1])
+                    target.write_car(request, draft if is_alone else draft / own)
+    for warning in listing.warnings:
+        warnings.warn(warning, Unposed3dWarning, stacklevel=2)
+    if failed:
+        raise IncompleteError(f"wrote {out} without {len(failed)} of its {len(sources)} cars, which failed", failed)
     return list(sources)
 
 
-def _single_file(out: Path, format: str, names: list[str]) -> Path | None:
+def _single_file(out: Path, format: str, names: list[str], is_alone: bool) -> Path | None:
     """The file for one car in a one-file format, or None if the export is a whole folder."""
     suffixes, suffix = FORMATS[format].suffixes, "" if out.is_dir() else out.suffix.lower()
     if not suffixes or len(names) > 1:
@@ -93,11 +106,18 @@ def _single_file(out: Path, format: str, names: list[str]) -> Path | None:
         return out
     if suffix[1:].isalpha():
         raise InputError(f"{format} is written as a {' or '.join(suffixes)} file, not as {out.name}")
-    return out / (file_stem(names[0]) + suffixes[0])
+    return out / (file_stem(names[0]) + suffixes[0]) if is_alone else None
 
 
-def _check_replaceable(file: Path, overwrite: bool) -> None:
-    if file.resolve().name == SPLATS_FILE and file.resolve().with_name(RECORD_FILE).exists():
-        raise InputError(f"{file} is an asset's own file; choose another name")
-    if file.exists() and not overwrite:
-        raise InputError(f"{file} exists; choose another name or use --overwrite")
+def _unlisted_files(format: str, names: Iterable[str], folder: Path) -> Iterator[str]:
+    """What version 0.2, which kept no list, called the files of these cars in this format."""
+    catalog = ("VehicleCatalog.xosc", "{}.png", "{}.shadow.png")
+    patterns = {
+        "hugsim": ("gs.pth", "wlh.json", "{}/gs.pth", "{}/wlh.json"),
+        "nurec": ("metadata.yaml", "automobile/{}/gaussians.ply"),
+        "openscenario": (*catalog, "{}.obj", "{}.mtl"),
+        "esmini": (*catalog, "{}.osgt"),
+    }.get(format, ["{}" + suffix for suffix in FORMATS[format].suffixes[:1]])
+    stems = [re.sub(r"[^\w-]+", "_", name) for name in names]
+    if not FORMATS[format].write_catalog or any(folder.glob(patterns[0])):
+        yield from (pattern.format(stem) for pattern in patterns for stem in stems)

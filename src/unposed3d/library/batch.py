@@ -9,16 +9,17 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from unposed3d.asset.collection import INDEX_FILE, Entry, Status
+from unposed3d.asset.collection import INDEX_FILE, Entry, Status, read_index
 from unposed3d.datasets import Car, read_cars, recognise_layout
 from unposed3d.datasets.folders import subfolders
 from unposed3d.library import workers
 from unposed3d.library.building import Built, Settings, build
-from unposed3d.library.digests import digest
+from unposed3d.library.matching import Candidate, match
 from unposed3d.library.naming import assign_folders
-from unposed3d.library.store import Library
-from unposed3d.library.views import best_views
+from unposed3d.library.store import LIBRARY_CAR, Library
+from unposed3d.library.upgrading import upgrades
 from unposed3d.photos import MAX_PHOTOS
+from unposed3d.runtime.digests import product_digest
 from unposed3d.runtime.errors import InputError, ModelError, Unposed3dError, brief_reason, device_full, is_device_full
 from unposed3d.runtime.files import PathLike
 from unposed3d.runtime.outputs import check_resumable
@@ -36,6 +37,7 @@ class Report:
     kept: list[str] = field(default_factory=list)  # finished by an earlier run
     failed: dict[str, str] = field(default_factory=dict)  # with the reason
     skipped: list[str] = field(default_factory=list)  # subfolders with no photo or video, which count as no car
+    outdated: list[str] = field(default_factory=list)  # those of the kept that another version built
 
     @property
     def done(self) -> int:
@@ -46,8 +48,8 @@ class Report:
 class _Job:
     car: Car  # with only its best views
     settings: Settings
-    folder: str
-    inputs: str
+    entry: Entry  # without measurements
+    same_car: bool  # as the one that it replaces
 
     def run(self) -> Built:
         return build(self.car, self.settings)
@@ -72,7 +74,7 @@ def build_library(
         out: a library, or a new or empty folder.
         views: the most photos that one car is built from.
         refine: as for `reconstruct`, like `keep_plates` and `model`.
-        overwrite: rebuild the cars whose photos or settings have changed, instead of reporting them.
+        overwrite: rebuild the cars whose photos or settings have changed, or that another version built.
         scheduler: the address of a Dask scheduler whose workers can read `source`.
         on_progress: called at the start and after each car.
     """
@@ -82,14 +84,14 @@ def build_library(
         raise InputError(f"{source} is a library; give the photos or the log to build from")
     library = Library(out)
     check_resumable(library.root, INDEX_FILE)
-    cars = [_with_best_views(car, views) for car in read_cars(source)]
+    cars = list(read_cars(source))
     if repeated := [name for name, count in Counter(car.name for car in cars).items() if count > 1]:
         raise InputError(f"{source} has several cars named {repeated[0]!r}")
     settings = Settings.of(refine, keep_plates, None if model is None else Path(model))
 
     with workers.cluster(scheduler) if scheduler else workers.this_process(len(cars)) as pool, library.filling():
         report = Report(len(cars), skipped=_skipped_folders(Path(source), cars, library))
-        jobs = _plan(cars, settings, library, overwrite, report)
+        jobs = _plan(cars, views, settings, library, overwrite, report)
         on_progress(report)
         _gather(pool.run(_Job.run, jobs), library, report, on_progress)
     built = set(report.built)
@@ -104,36 +106,67 @@ def _skipped_folders(source: Path, cars: list[Car], library: Library) -> list[st
     return [folder.name for folder in unused if not root.is_relative_to(folder.resolve())]
 
 
-def _with_best_views(car: Car, views: int) -> Car:
-    """With absolute paths too, since a worker has its own current directory."""
-    frames = (
-        replace(frame, photo=frame.photo.absolute(), mask=frame.mask and frame.mask.absolute())
-        for frame in best_views(car.frames, views, car.size)
-    )
-    return replace(car, frames=tuple(frames))
-
-
-def _plan(cars: list[Car], settings: Settings, library: Library, overwrite: bool, report: Report) -> list[_Job]:
+def _plan(
+    cars: list[Car], views: int, settings: Settings, library: Library, overwrite: bool, report: Report
+) -> list[_Job]:
     """Recover from any earlier run, and report the cars that need no job."""
     library.tidy()
-    entries = library.entries()
-    library.update_index(entries)
-    finished = {entry.name: entry for entry in entries.values() if entry.inputs}
+    entries, names = library.entries(), {car.name for car in cars}
+    failed = {row.name: row for row in _failures(library) if row.name in names}
+    library.update_index(entries, failed.values())
+    entries |= library.amend(upgrades(library.root, entries.values(), cars, views, settings))
+    candidates = [Candidate.of(car, views) for car in cars]
+    matches = match(candidates, entries.values(), settings)
+    library.amend({entry.folder: {"name": name} for name, entry in matches.items() if entry.name != name})
     folders = assign_folders(
         (car.name for car in cars),
-        assigned={name: entry.folder for name, entry in finished.items()},
+        assigned={name: entry.folder for name, entry in (failed | matches).items()},
         occupied=(path.name for path in library.root.iterdir()),
     )
+    rejected = {entry.inputs for entry in entries.values() if entry.status == Status.REJECTED}
+
     jobs = []
-    for car in cars:
-        inputs, entry = digest(car, settings), finished.get(car.name)
-        if entry and entry.inputs == inputs:
-            report.kept.append(car.name)
-        elif entry and not overwrite:
-            report.failed[car.name] = CHANGED
-        else:
-            jobs.append(_Job(car, settings, folders[car.name], inputs))
+    for candidate in candidates:
+        name, inputs = candidate.car.name, candidate.inputs(settings)
+        earlier = matches.get(name)
+        if earlier is None or _is_rebuilt(candidate, inputs, earlier, library, overwrite, report):
+            entry = Entry(
+                folders[name],
+                name,
+                Status.REJECTED if inputs in rejected else Status.UNREVIEWED,  # as a copy of a rejected car
+                inputs=inputs,
+                photo_digests=candidate.photo_digests,
+                product_digest=product_digest(),
+                extra=failed[name].extra if name in failed else {},
+            )
+            jobs.append(_Job(candidate.chosen, settings, entry, earlier is not None and candidate.shows(earlier)))
     return jobs
+
+
+def _is_rebuilt(
+    candidate: Candidate, inputs: str, earlier: Entry, library: Library, overwrite: bool, report: Report
+) -> bool:
+    """Whether to replace the library's car. If not, the report says why."""
+    name, is_older = candidate.car.name, earlier.product_digest != product_digest()
+    if earlier.inputs == inputs and not is_older:
+        report.kept.append(name)
+    elif overwrite:
+        try:
+            LIBRARY_CAR.check(library.root / earlier.folder, overwrite)
+            return True
+        except InputError as error:
+            report.failed[name] = str(error)
+    elif earlier.inputs == inputs or (is_older and candidate.depends_on_version and candidate.shows(earlier)):
+        report.kept.append(name)
+        report.outdated.append(name)
+    else:
+        report.failed[name] = CHANGED
+    return False
+
+
+def _failures(library: Library) -> list[Entry]:
+    rows = read_index(library.root).values()
+    return [row for row in rows if row.error and not (library.root / row.folder).exists()]
 
 
 def _gather(
@@ -142,17 +175,17 @@ def _gather(
     report: Report,
     on_progress: Callable[[Report], None],
 ) -> None:
-    unlisted, failures, next_listing = list[str](), list[Entry](), 0.0
+    unlisted, failures, next_listing = list[str](), _failures(library), 0.0
     try:
         for job, outcome in outcomes:
             name = job.car.name
             if (error := outcome.exception()) is None:
-                library.add(job.folder, name, job.inputs, outcome.result())
-                unlisted.append(job.folder)
+                library.add(job.entry, outcome.result(), job.same_car)
+                unlisted.append(job.entry.folder)
                 report.built.append(name)
             else:
-                report.failed[name] = _reason(error)
-                failures.append(Entry(job.folder, name, Status.FAILED, error=report.failed[name]))
+                reason = report.failed[name] = _reason(error)
+                failures.append(Entry(job.entry.folder, name, Status.FAILED, error=reason, extra=job.entry.extra))
             if (start := time.monotonic()) >= next_listing:
                 library.update_index(unlisted, failures)
                 unlisted, next_listing = [], start + (time.monotonic() - start) / INDEXING_SHARE

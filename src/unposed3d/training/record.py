@@ -21,13 +21,17 @@ def claim_run(out: Path, config: TrainConfig, sources: Mapping[str, object]) -> 
     path = out / "run.json"
     settings = json.loads(json.dumps({"format_version": FORMAT_VERSION, **sources, **asdict(config)}))
     check_resumable(out, path.name)
-    if not path.exists():
+    before = read_record(path, FORMAT_VERSION) if path.exists() else {}
+    if before:
+        # A setting that an older record lacks had its default, and a source that it lacks is taken on trust.
+        defaults = json.loads(json.dumps(asdict(TrainConfig())))
+        recorded = {key: settings[key] for key in sources} | defaults | before
+        with reading(path):
+            recorded["model"] = defaults["model"] | recorded["model"]
+        if changed := [key for key in settings | recorded if recorded.get(key) != settings.get(key)]:
+            raise InputError(
+                f"{out} holds a run with other data or settings ({', '.join(changed)}); choose another --out"
+            )
+    if not before or sources.keys() - before.keys():
         with atomic_file(path) as draft:
             draft.write_text(json.dumps(settings, indent=1))
-    # A setting that the record lacks had its default.
-    defaults = json.loads(json.dumps(asdict(TrainConfig())))
-    recorded = defaults | read_record(path, FORMAT_VERSION)
-    with reading(path):
-        recorded["model"] = defaults["model"] | recorded["model"]
-    if changed := [key for key in settings | recorded if recorded.get(key) != settings.get(key)]:
-        raise InputError(f"{out} holds a run with other settings ({', '.join(changed)}); choose another --out")

@@ -45,7 +45,7 @@ class Filling:
         self, frame: Frame, assets: Sequence[Path], teacher: Teacher | None = None
     ) -> tuple[Insertion, list[Path]]:
         """The frame with cars on its free road, and the asset of each."""
-        random = np.random.default_rng([self.seed, *frame.name.encode()])
+        random = np.random.default_rng([self.seed, *frame.name.encode(errors="surrogateescape")])
         drawn = [assets[number] for number in random.choice(len(assets), self.cars, replace=len(assets) < self.cars)]
         vehicles = [load_asset(asset) for asset in drawn]
         placements = choose_places(frame, vehicles, self.traffic, random)

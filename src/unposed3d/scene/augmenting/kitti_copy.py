@@ -20,7 +20,9 @@ from unposed3d.runtime.reading import reading
 from unposed3d.scene.kitti_rows import dont_care
 from unposed3d.scene.saving import PNG_EFFORT
 
-SPLITS_FOLDER = "ImageSets"
+SPLITS_FOLDER, RECORDS_FOLDER = "ImageSets", "inserted"
+SPLITS = ("train", "val", "trainval", "test")
+OFFICIAL_FRAMES = 7481  # labelled ones, of which about half are everyone's validation set
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,11 @@ class Source:
             raise InputError(f"{labelled[0].image.parent} holds two images of one name")
         if splits:
             names |= _read_splits(splits, set(names["train"]))
+        elif len(labelled) >= OFFICIAL_FRAMES:
+            raise InputError(
+                f"{root} is all of KITTI and has no {SPLITS_FOLDER}, so its validation frames would be altered too; "
+                "give --splits a folder with train.txt and val.txt, such as OpenPCDet's data/kitti/ImageSets"
+            )
         for frame in (*labelled, *testing):
             read_calibration(frame.calibration)
             if not frame.lidar.is_file():
@@ -85,9 +92,19 @@ def target_of(frame: KittiFrame, folder: Path) -> KittiFrame:
     return KittiFrame(image, calibration, labels, lidar)
 
 
+def plane_of(frame: KittiFrame) -> Path:
+    return frame.calibration.parent.with_name("planes") / frame.calibration.name
+
+
+def records_of(target: KittiFrame) -> tuple[Path, Path]:
+    """The labels and the instance mask of a filled frame's new cars."""
+    folder = target.image.parent.with_name(RECORDS_FOLDER)
+    return folder / f"{target.name}.json", folder / f"{target.name}.png"
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic_file(path) as draft:
-        draft.write_bytes(text.encode())
+        draft.write_bytes(text.encode(errors="surrogateescape"))
 
 
 def write_png(path: Path, image: Image.Image) -> None:
@@ -111,9 +128,8 @@ def copy_sensors(frame: KittiFrame, target: KittiFrame) -> None:
 
 def copy_geometry(frame: KittiFrame, target: KittiFrame) -> None:
     """Any road plane, and then the calibration: in KITTI's own spelling, since detectors read it by position."""
-    plane, copy = (each.calibration.parent.with_name("planes") / each.calibration.name for each in (frame, target))
-    if plane.exists():
-        _copy(plane, copy)
+    if plane_of(frame).exists():
+        _copy(plane_of(frame), plane_of(target))
     text = format_calibration(read_calibration(frame.calibration))
     with reading(frame.calibration):
         original = frame.calibration.read_bytes().decode(errors="replace")
