@@ -7,9 +7,10 @@ import pytest
 import torch
 from PIL import Image
 
+from tests.datasets.writers import save
 from tests.specimens import needles
 from unposed3d import InputError
-from unposed3d.scene import read_description
+from unposed3d.scene import Scene, read_description
 from unposed3d.scene.cars.placing import check_within_sight
 from unposed3d.scene.world.scene import mounted
 from unposed3d.splatfiles import write_ply
@@ -86,3 +87,9 @@ def test_a_car_must_come_within_sight_of_a_camera():
     check_within_sight(1, torch.tensor([[12_000.0, -2000, 0]] * 2), eyes)
     with pytest.raises(InputError, match=r"car 1 .* 12,166 m .* millimetres"):
         check_within_sight(1, torch.tensor([[12_000.0, -2000, 0]]), eyes[:1])
+
+
+def test_a_kitti_sequence_lists_every_file_that_it_reads(tmp_path):
+    photos = [save(tmp_path / f"image_02/0001/{number:06}.png") for number in range(3)]
+    files = Scene.from_kitti(photos[0].parent).files
+    assert set(files) >= {*photos, tmp_path / "calib/0001.txt", tmp_path / "velodyne/0001/000002.bin"}

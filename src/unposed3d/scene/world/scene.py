@@ -103,8 +103,8 @@ class Scene:
         found, labels = kitti.find_frames(Path(path))
         stride = speed / kitti.FRAME_RATE
         frames = [partial(kitti.read_frame, files, labels[index], stride * index) for index, files in enumerate(found)]
-        files = (found[0].image, found[0].calibration, found[0].labels, found[0].lidar)
-        return Scene(frames, kitti_labels=labels, stride=stride, files=files)
+        paths = (path for files in found for path in (files.image, files.calibration, files.labels, files.lidar))
+        return Scene(frames, kitti_labels=labels, stride=stride, files=tuple(dict.fromkeys(paths)))
 
     @staticmethod
     def from_splats(
