@@ -313,7 +313,7 @@ def test_a_table_may_name_its_separator_and_hold_ids_as_floats(tmp_path, separat
     [
         ("image_path;angle;x1;y1;x2;y2\n1/a.jpg;7;1;2;1.300;900", "utf-8", "line 2.*x2 is 1.300.*thousands"),
         ("image_path,angle\n1/a.jpg,7\nTotal,7", "utf-8", "line 3.*Total"),
-        ("image_path,angle,angle\n1/a.jpg,7,9", "utf-8", "one column called angle, not 2"),
+        ("image_path,angle,angle\n1/a.jpg,7,9", "utf-8", "2 columns called angle"),
         ("My cars\nimage_path,angle\n1/a.jpg,7", "utf-8", "must start with the columns.*my cars"),
         ("image_path,angle\n1/é.jpg,7", "cp1252", "save it as UTF-8"),
     ],

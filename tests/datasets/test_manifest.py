@@ -34,7 +34,7 @@ def test_interleaved_lines_become_cars_however_the_file_was_saved(tmp_path):
 
 
 def test_a_car_has_the_category_of_most_of_its_lines_and_each_view_its_obstacles(tmp_path):
-    lines = [LINE | {"category": word} for word in ("car", "Van", None, "van")]
+    lines = [LINE | {"category": word} for word in ("car", "Van", None, "van ")]
     lines.append(LINE | {"car_id": "b", "category": "suv", "obstacles": [[-5, 0, 9, 50]]})
     van, other = read_cars(write(tmp_path / "log.jsonl", "\n".join(map(json.dumps, lines))))
     assert (van.category, van.frames[0].obstacles) == ("van", ())
@@ -67,6 +67,7 @@ def test_a_bad_line_is_named_before_any_car_is_given(tmp_path, line, cause):
     ("keys", "cause"),
     [
         ('"image": "a.jpg", "image": "b.jpg"', "'image' twice"),
+        ('"image": "a.jpg",', "not valid JSON.*trailing commas"),
         (r'"image": "cars\1.jpg"', "double backslashes"),
         (r'"image": "cars\front.jpg"', "double backslashes"),
     ],

@@ -94,7 +94,7 @@ def _parse(folder: Path, line: str) -> Car:
         obstacles=tuple(map(_box, given.get("obstacles", ()))),
     )
     size = checked_vehicle_size(given["size"]) if "size" in given else None
-    return Car(str(car), (frame,), size, category=CATEGORIES.get(str(given.get("category")).lower()))
+    return Car(str(car), (frame,), size, category=CATEGORIES.get(str(given.get("category")).strip().lower()))
 
 
 def _checked_lines(path: Path) -> Iterator[tuple[str, str]]:

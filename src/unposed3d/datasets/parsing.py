@@ -60,8 +60,8 @@ def read_table(path: Path, *columns: str) -> Iterator[tuple[str, dict[str, str]]
     """
     names, separator = read_header(path)
     for column in columns:
-        if names.count(column) != 1:
-            raise InputError(f"{path} must start with one column called {column}, not {names.count(column)}")
+        if (count := names.count(column)) != 1:
+            raise InputError(f"{path} has {count or 'no'} columns called {column} in its first row, which needs one")
     with reading(path), path.open(encoding=ENCODING, newline="") as file:
         rows = csv.reader(file, delimiter=separator)
         filled = (row for row in rows if (text := "".join(row).strip()) and not SEPARATOR_NOTE.fullmatch(text))

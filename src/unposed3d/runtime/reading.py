@@ -34,7 +34,8 @@ def parse_json(text: str | bytes) -> Any:
     try:
         return json.loads(text, object_pairs_hook=unrepeated)
     except json.JSONDecodeError as error:
-        raise ValueError(f"{error}; {PATH_ADVICE}" if "escape" in error.msg else error) from error
+        advice = PATH_ADVICE if "escape" in error.msg else "JSON allows no comments or trailing commas"
+        raise ValueError(f"it is not valid JSON ({error}); {advice}") from error
 
 
 def unrepeated(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
