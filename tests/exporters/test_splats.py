@@ -104,6 +104,7 @@ def test_usd(vehicle, tmp_path, suffix):
     assert stage.GetDefaultPrim().GetTypeName() == "ParticleField3DGaussianSplat"
     assert (UsdGeom.GetStageUpAxis(stage), UsdGeom.GetStageMetersPerUnit(stage)) == ("Z", 1)
     assert Usd.ColorSpaceAPI(stage.GetDefaultPrim()).GetColorSpaceNameAttr().Get() == "srgb_rec709_display"
+    assert stage.GetDefaultPrim().GetDocumentation().endswith(f"terms: {vehicle.model.terms}")
     field = UsdVol.ParticleField3DGaussianSplat(stage.GetDefaultPrim())
     means, scales, opacities, sh, (low, high) = (
         torch.tensor(np.array(field.GetPrim().GetAttribute(name).Get()))

@@ -21,7 +21,7 @@ def write(cargoes: Iterable[ExportRequest], folder: Path) -> None:
         size = [float(side) for side in (request.vehicle.length, request.vehicle.width, request.vehicle.height)]
         to_unit_box = Similarity(scale=1 / max(size)) @ FORWARD_UP_RIGHT @ Similarity.shift(0, 0, -size[2] / 2)
         ply_file = f"{LABEL_CLASS}/{request.stem}/gaussians.ply"
-        write_ply(to_unit_box.splats(request.splats_within_footprint), folder / ply_file)
+        write_ply(to_unit_box.splats(request.splats_within_footprint), folder / ply_file, request.terms)
         identifier = request.stem if NOT_IN_IDS.search(request.name) else request.name
         assets[identifier] = {"ply_file": ply_file, "label_class": LABEL_CLASS, "cuboids_dims": size}
     (folder / "metadata.yaml").write_text(yaml.safe_dump({"assets": assets}))

@@ -10,4 +10,4 @@ RIGHT_UP_BACK = Similarity.to_axes("-y", "z", "-x")
 
 
 def write(request: ExportRequest, path: Path) -> None:
-    write_spz(RIGHT_UP_BACK.splats(request.splats), path)
+    write_spz(RIGHT_UP_BACK.splats(request.splats), path, request.terms)

@@ -10,4 +10,4 @@ RIGHT_DOWN_FORWARD = Similarity.to_axes("-y", "-z", "x")
 
 
 def write(request: ExportRequest, path: Path) -> None:
-    write_ply(RIGHT_DOWN_FORWARD.splats(request.splats), path)
+    write_ply(RIGHT_DOWN_FORWARD.splats(request.splats), path, request.terms)

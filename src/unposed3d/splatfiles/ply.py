@@ -27,7 +27,7 @@ def _numbered(prefix: str, count: int) -> tuple[str, ...]:
 COLOUR, SCALE, ROTATION = _numbered("f_dc", 3), _numbered("scale", 3), _numbered("rot", 4)
 
 
-def write_ply(splats: Splats, path: PathLike) -> None:
+def write_ply(splats: Splats, path: PathLike, comment: str = "") -> None:
     """Write one unbatched cloud as a binary PLY."""
     splats = splats.map(lambda attribute: attribute.detach().cpu().float())
     rest = splats.sh[:, 1:].mT.flatten(1)  # all of red, then green, then blue
@@ -46,7 +46,7 @@ def write_ply(splats: Splats, path: PathLike) -> None:
     if not np.isfinite(values).all():
         raise ValueError("the splats hold values that are not finite")
     with atomic_file(path) as draft, draft.open("wb") as file:
-        write_vertices(file, [name for names in properties for name in names], values)
+        write_vertices(file, [name for names in properties for name in names], values, comment)
 
 
 def read_ply(path: PathLike) -> Splats:

@@ -27,9 +27,10 @@ MAX_LINE_BYTES = 1 << 16
 REST_COUNTS = (0, 9, 24, 45)  # f_rest properties for harmonics of degree 0 to 3
 
 
-def write_vertices(file: BinaryIO, names: Sequence[str], values: NDArray[np.float32]) -> None:
+def write_vertices(file: BinaryIO, names: Sequence[str], values: NDArray[np.float32], comment: str = "") -> None:
     """Write `values` [N, len(names)] as binary floats."""
-    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(values)}"]
+    comments = [f"comment {line}" for line in comment.splitlines()]
+    header = ["ply", "format binary_little_endian 1.0", *comments, f"element vertex {len(values)}"]
     header += [*(f"property float {name}" for name in names), "end_header", ""]
     file.write("\n".join(header).encode())
     file.write(np.ascontiguousarray(values, "<f4").data)

@@ -21,6 +21,7 @@ from unposed3d.splatfiles.checks import CUT_OFF, check_count
 from unposed3d.splatfiles.packing import OTHERS, OTHERS_LIMIT, bit_fields, with_largest
 
 MAGIC, GZIP_MAGIC = b"NGSP", b"\x1f\x8b"
+GZIP_FLAGS, HAS_COMMENT, GZIP_HEADER_SIZE = 3, 0x10, 10  # RFC 1952
 HEADER = struct.Struct("<4sIIBBBB")  # magic, version, splats, degree, fractional bits, flags, streams
 CONTENTS_OFFSET, CONTENTS_ROW = struct.Struct("<I"), struct.Struct("<QQ")  # version 4: packed and unpacked sizes
 NEWEST_VERSION = 4
@@ -34,8 +35,8 @@ KEPT_HARMONICS = 16  # the renderer stops at degree 3
 Bytes = NDArray[np.uint8]
 
 
-def write_spz(splats: Splats, path: PathLike) -> None:
-    """Write one unbatched cloud, with its axes as they are."""
+def write_spz(splats: Splats, path: PathLike, comment: str = "") -> None:
+    """Write one unbatched cloud, with its axes as they are. SPZ holds no text, so `comment` is its gzip wrapper's."""
     fixed_point = (splats.means * 2**FRACTIONAL_BITS).round()
     if not (fixed_point.abs() < 2**23).all():
         raise ValueError(f"SPZ holds positions up to {2 ** (23 - FRACTIONAL_BITS)} from the origin")
@@ -48,8 +49,12 @@ def write_spz(splats: Splats, path: PathLike) -> None:
         _to_bytes(splats.sh[:, 1:] * 128 + 128),
     ]
     header = HEADER.pack(MAGIC, WRITTEN_VERSION, len(splats), splats.sh_degree, FRACTIONAL_BITS, 0, 0)
+    packed = bytearray(gzip.compress(b"".join([header, *(stream.tobytes() for stream in streams)]), 4, mtime=0))
+    if comment:
+        packed[GZIP_FLAGS] |= HAS_COMMENT
+        packed[GZIP_HEADER_SIZE:GZIP_HEADER_SIZE] = comment.encode("latin-1") + b"\0"
     with atomic_file(path) as draft:
-        draft.write_bytes(gzip.compress(b"".join([header, *(stream.tobytes() for stream in streams)]), 4, mtime=0))
+        draft.write_bytes(packed)
 
 
 def _to_bytes(values: Tensor) -> Bytes:
