@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from unposed3d.photos.observation import Observation
 LEAST_INSIDE = 0.2  # of a car's 2D box, for a camera to count as seeing it
 NEAREST = 0.1  # metres
 
-Array = NDArray[np.float64]  # a map's coordinates are too large for float32
+Array = NDArray[Any]  # of float64: a map's coordinates are too large for float32
 
 
 @dataclass(frozen=True)

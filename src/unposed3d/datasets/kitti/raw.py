@@ -22,6 +22,7 @@ from unposed3d.datasets.kitti.cars import KINDS, UNHIDDEN
 from unposed3d.datasets.kitti.frames import images_in
 from unposed3d.datasets.kitti.labels import spelled_as_kitti
 from unposed3d.datasets.parsing import numbers
+from unposed3d.photos.observation import Observation
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.reading import reading
 
@@ -104,7 +105,7 @@ def _cuboids(tracklets: list[Tracklet], frame: int) -> Cuboids:
 
 
 def _read_drive(drive: Path) -> Iterator[Car]:
-    tracklets, views = read_tracklets(drive / TRACKLETS), defaultdict(list)
+    tracklets, views = read_tracklets(drive / TRACKLETS), defaultdict[int, list[Observation]](list)
     for frame, exposures in sorted(_exposures(drive).items()):
         present = {track: tracklet for track, tracklet in enumerate(tracklets) if frame in tracklet.frames}
         if not present:
