@@ -7,6 +7,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors import SafetensorError
 
 from unposed3d.cli import main
 from unposed3d.runtime.errors import IncompleteError, InputError, Unposed3dWarning, printable
@@ -45,6 +46,7 @@ def test_ordinary_names_print_as_they_are():
     [
         (torch.OutOfMemoryError(), "the device ran out of memory"),
         (RuntimeError("MPS backend out of memory (MPS allocated: 8 GB)"), "the device ran out of memory"),
+        (SafetensorError("Path caf\ufffd/a.safetensors is not valid UTF-8"), "a file or a folder has a name"),
         (MemoryError(), "this machine ran out of memory"),
         (OSError(30, "Read-only file system", "run/\x1b[2J"), r"run/\x1b[2J: Read-only file system"),
     ],

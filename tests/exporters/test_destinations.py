@@ -72,8 +72,8 @@ def test_any_names_give_distinct_plain_files(names):
         ("cars/a absent --to spz --out out", "absent"),
         ("cars/a --to hugsim --out cars/c", "not empty"),
         ("cars/a --to hugsim --out cars --overwrite", "would delete the input"),
-        ("cars/a --to hugsim --out cars/b --overwrite", "no part of an export"),
-        ("cars --to spz --out cars/b --overwrite", "no part of an export"),
+        ("cars/a --to hugsim --out cars/b --overwrite", "is not an export"),
+        ("cars --to spz --out cars/b --overwrite", "is not an export"),
         ("cars/a --to supersplat --out cars/a/vehicle.ply --overwrite", "asset's own file"),
     ],
 )
@@ -142,7 +142,7 @@ def test_exporting_again_drops_a_rejected_car_and_no_file_of_the_users(tmp_path,
         (tmp_path / "out" / LIST_FILE).unlink()
     write_index("cars", [Entry(name, name, Status.REJECTED) for name in "bc"])
     (tmp_path / "out/tree.spz").write_text("mine")
-    with pytest.raises(InputError, match=r"tree\.spz is no part"):
+    with pytest.raises(InputError, match=r"tree\.spz, which is no part"):
         export("cars", format, "out", overwrite=True)
     (tmp_path / "out/tree.spz").unlink()
     export("cars", format, "out", overwrite=True)

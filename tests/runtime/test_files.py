@@ -156,7 +156,7 @@ def test_a_users_file_is_never_deleted_nor_is_that_advised(tmp_path: Path, mine:
     write_fleet(tmp_path, "a", "deep/b")
     (tmp_path / mine).symlink_to("deep") if mine == "link" else (tmp_path / mine).write_text("mine")
     before = contents(tmp_path)
-    with pytest.raises(InputError, match=f"its {mine} is no part of a fleet") as refusal:
+    with pytest.raises(InputError, match=f"holds {mine}, which is no part of a fleet") as refusal:
         write_fleet(tmp_path, "a", overwrite=overwrite)
     assert "--overwrite" not in str(refusal.value)
     assert contents(tmp_path) == before
@@ -164,7 +164,7 @@ def test_a_users_file_is_never_deleted_nor_is_that_advised(tmp_path: Path, mine:
 
 def test_one_kind_of_output_never_replaces_another(tmp_path: Path) -> None:
     write_fleet(tmp_path, "old")
-    with pytest.raises(InputError, match="no part of a car"):
+    with pytest.raises(InputError, match="is not a car"):
         write_car(tmp_path, overwrite=True)
 
 

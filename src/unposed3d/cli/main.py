@@ -21,6 +21,7 @@ from unposed3d.cli.printing import tell, warn
 from unposed3d.cli.scenes import augment, insert
 from unposed3d.cli.scoring import evaluate
 from unposed3d.runtime.errors import (
+    NOT_UTF8,
     IncompleteError,
     Unposed3dError,
     Unposed3dWarning,
@@ -99,6 +100,8 @@ def _cause(error: Exception) -> str | None:
         return str(device_full())
     if isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error):
         return "this machine ran out of memory"
+    if isinstance(error, UnicodeEncodeError) or "is not valid UTF-8" in str(error):  # as safetensors puts it
+        return NOT_UTF8
     if isinstance(error, OSError) and error.errno:
         return f"{error.filename}: {brief_reason(error)}" if error.filename else brief_reason(error)
     return None

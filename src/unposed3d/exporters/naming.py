@@ -36,7 +36,7 @@ class Listing:
         if isinstance(sources, Mapping):
             cars = [(str(name), car if isinstance(car, Vehicle) else Path(car)) for name, car in sources.items()]
             return Listing(_named_apart(cars), [], [])
-        cars, left_out, warnings = [], [], []
+        cars, left_out, warnings = [], list[str](), list[str]()
         for source in sources if isinstance(sources, Iterable) and not isinstance(sources, str) else [sources]:
             if isinstance(source, Vehicle):
                 cars.append((UNNAMED, source))

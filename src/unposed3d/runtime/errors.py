@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 # Control codes, line breaks, changes of the text's direction, and the bytes of a name that isn't UTF-8.
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+NOT_UTF8 = "a file or a folder has a name that isn't UTF-8, which this needs; rename it"
 
 
 class Unposed3dError(Exception):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from unposed3d.runtime.errors import InputError, brief_reason
+from unposed3d.runtime.errors import NOT_UTF8, InputError, brief_reason
 
 PathLike = str | os.PathLike[str]
 
@@ -116,3 +116,5 @@ def writing_to(path: PathLike) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"can't write {path}: {brief_reason(error)}") from error
+    except UnicodeEncodeError as error:  # from a library that takes no other path
+        raise InputError(f"can't write {path}: {NOT_UTF8}") from error

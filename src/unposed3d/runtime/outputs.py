@@ -47,10 +47,9 @@ class OutputKind:
             _check_spares(path, inputs)
             own = self._own_files(target)
             if other := next((name for name in _files_under(target) if name not in own), None):
-                raise InputError(
-                    f"{path} is not empty, and its {other} is no part of {self.name} that unposed3d wrote; "
-                    "choose another directory, or move that away"
-                )
+                if any(os.path.lexists(target / name) for name in own):
+                    raise InputError(f"{path} holds {other}, which is no part of {self.name}; move that away first")
+                raise InputError(f"{path} is not empty, and is not {self.name}; choose another directory")
             if not overwrite:
                 raise InputError(f"{path} exists and is not empty; choose another directory or use --overwrite")
 
@@ -89,7 +88,7 @@ STILLS = OutputKind("a set of stills", _stills_in)
 
 
 def check_file(path: PathLike, overwrite: bool = False, inputs: Iterable[PathLike] = ()) -> None:
-    """Raise InputError unless an output that is one file may be written to `path`."""
+    """Raise InputError unless an output that is one file may be written to `path`. `inputs` are files or assets."""
     target = Path(os.path.realpath(path))
     with writing_to(path):
         _check_writable(path, target.parent)
@@ -97,7 +96,7 @@ def check_file(path: PathLike, overwrite: bool = False, inputs: Iterable[PathLik
         if target.name in ASSET.recognise(target.parent):
             raise InputError(f"{path} is an asset's own file; choose another name")
         if target.exists():
-            _check_spares(path, (source for source in inputs if not os.path.isdir(source)))
+            _check_spares(path, (Path(source, name) for source in inputs for name in _own_names(source)))
             if not overwrite:
                 raise InputError(f"{path} exists; choose another name or use --overwrite")
 
@@ -135,6 +134,10 @@ def _check_writable(path: PathLike, folder: Path) -> None:
     existing = next(place for place in (folder, *folder.parents) if place.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):
         raise InputError(f"can't write {path}: {existing} is not a writable directory")
+
+
+def _own_names(source: PathLike) -> Iterable[str]:
+    return ASSET_FILES if os.path.isdir(source) else [""]
 
 
 def _check_spares(path: PathLike, inputs: Iterable[PathLike]) -> None:
