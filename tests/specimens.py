@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from functools import cache
 
+import roma
 import torch
 import torch.nn.functional as F
 
@@ -54,6 +55,19 @@ def _red_car():
     texture[WHEELS] = face.repeat(1, 2, 1)
     splats = to_splats(surface, texture)
     return Vehicle(splats, *shape.size.tolist(), IDENTITY, body=Body(shape, splat_parts(surface, parts, len(splats))))
+
+
+def in_mixed_sizes(car):
+    """The same car in shuffled splats, of which each on the front half is split into four."""
+    splats, parts = car.splats, car.body.parts
+    split = (splats.means[:, 0] > 0) & (parts != Part.WHEEL)
+    large = splats[split]
+    axes = roma.unitquat_to_rotmat(roma.quat_wxyz_to_xyzw(large.wxyz))[..., :2] * large.scales[:, None, :2]
+    corners = 0.4 * torch.tensor([[1.0, 1], [1, -1], [-1, 1], [-1, -1]])
+    small = [replace(large, means=large.means + axes @ corner, scales=large.scales / 2) for corner in corners]
+    splats, parts = Splats.concatenate([splats[~split], *small]), torch.cat([parts[~split], parts[split].repeat(4)])
+    order = torch.randperm(len(parts), generator=torch.Generator().manual_seed(0))
+    return replace(car, splats=splats[order], body=Body(car.body.shape, parts[order]))
 
 
 def red_car():

@@ -1,14 +1,18 @@
 import json
 import subprocess
 import sys
+from dataclasses import asdict
+from pathlib import Path
 
 import av
 import numpy as np
 import pytest
 from PIL import Image
 
-from tests.toys import toy_vehicle
+from tests.specimens import red_car
+from tests.toys import camera_at, toy_vehicle
 from unposed3d import Vehicle
+from unposed3d.asset import PhotoCamera
 from unposed3d.cli import main
 from unposed3d.cli.assets import DEMO_PICTURE
 
@@ -73,7 +77,7 @@ def test_bad_input_gets_one_line_and_no_output(tmp_path, arguments, cause):
 def test_overwriting_never_deletes_the_photos(tmp_path):
     (tmp_path / "photos").mkdir()
     (tmp_path / "photos/a.jpg").write_bytes(DEMO_PICTURE.read_bytes())
-    assert "--overwrite" in failure("reconstruct", "photos", "--out", "photos")
+    assert "would delete" in failure("reconstruct", "photos", "--out", "photos")
     assert "would delete" in failure("reconstruct", "photos/a.jpg", "--out", "photos", "--overwrite")
     assert (tmp_path / "photos/a.jpg").exists()
 
@@ -87,6 +91,25 @@ def test_render_writes_a_turntable(name):
     assert [frame.shape for frame in frames] == [(100, 160)] * 4
     assert np.abs(frames[0].astype(int) - frames[1]).mean() > 5
     assert "exists" in failure("render", "car", "--out", name)
+
+
+def test_render_takes_a_light_and_lamps():
+    red_car().save("car")
+    Path("cameras.json").write_text(json.dumps([asdict(PhotoCamera.of("", camera_at(10)))], default=np.ndarray.tolist))
+    for out, lamps in (("off", []), ("on", ["--lamps", "head", "left"])):
+        main(["render", "car", "--cameras", "cameras.json", "--out", out, "--light", "night", *lamps])
+    off, on = (np.asarray(Image.open(f"{out}/0000.png")) for out in ("off", "on"))
+    assert (off[..., 1][off[..., 3] > 250] > 240).sum() < 5 < 200 < (on[..., 1] > 240).sum()
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [("--size 16384 16384", "too large"), ("--light dusk", "studio, day"), ("--lamps fog", "no lamp 'fog'")],
+)
+def test_render_names_a_bad_option(options, reason):
+    toy_vehicle().save("car")
+    assert reason in failure("render", "car", "--out", "turn.mp4", *options.split())
+    assert not Path("turn.mp4").exists()
 
 
 def test_render_writes_stills_with_alpha_and_depth(tmp_path):

@@ -27,7 +27,7 @@ def written(car, format, folder, **options):
     return b"".join(path.read_bytes() for path in sorted(folder.rglob("[!.]*")) if path.is_file())
 
 
-@pytest.mark.parametrize("format", ["supersplat", "spz", "nurec", "hugsim", "openscenario"])
+@pytest.mark.parametrize("format", ["supersplat", "spz", "gltf", "nurec", "hugsim", "openscenario"])
 def test_the_weights_terms_go_with_the_car(car, tmp_path, format):
     assert b"small-2. Their terms: For research only. See " in written(car, format, tmp_path)
 

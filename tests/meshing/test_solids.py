@@ -6,13 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.mesh_likeness import draw_mesh
-from tests.specimens import RIM_SAG, needles, red_car
+from tests.specimens import RIM_SAG, in_mixed_sizes, needles, red_car
 from unposed3d.body import Shape, template
 from unposed3d.body.parts import Part
 from unposed3d.body.rims import find_centre
 from unposed3d.body.space import bending_modes, piece_modes
 from unposed3d.geometry import Cameras, intrinsic_matrix, look_at
 from unposed3d.meshing import build_mesh, closed_surface
+from unposed3d.meshing.baking import bake_texture
 from unposed3d.meshing.solids import COARSE, FINE, body_solid
 
 
@@ -60,6 +61,12 @@ def test_a_vehicle_without_a_body_gets_a_hull():
     hull = solid(closed_surface(vehicle))
     assert hull.is_volume
     assert hull.extents == pytest.approx([vehicle.length, vehicle.width, vehicle.height], rel=0.03)
+
+
+def test_splats_of_mixed_sizes_bake_to_the_same_texture():
+    car = red_car()
+    even, mixed = (bake_texture(each, car.body.shape) for each in (car, in_mixed_sizes(car)))
+    assert (even - mixed).abs().mean() < 0.005
 
 
 def test_a_sagging_rim_is_baked_onto_the_axle():

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from tests.specimens import needles
-from tests.toys import camera_at
+from tests.toys import camera_at, toy_vehicle
 from unposed3d.asset import PhotoCamera
 from unposed3d.asset.filming import write_stills
 from unposed3d.geometry.images import pixel_centres, sample
@@ -36,6 +36,15 @@ def test_opencv_straightens_the_picture(lens):
     bent, straight = render_distorted(splats, CAMERA, lens).color, render(splats, CAMERA).color
     assert (sample(bent, pixels) - straight).abs().mean() < 0.005
     assert (bent - straight).abs().mean() > 0.03
+
+
+def test_a_still_drawn_in_tiles_is_the_same(tmp_path, monkeypatch):
+    for name, side in (("whole", 2048), ("tiled", 200)):
+        monkeypatch.setattr("unposed3d.asset.filming.TILE", side)
+        write_stills(toy_vehicle(), [PhotoCamera.of("a.jpg", CAMERA)], tmp_path / name, overwrite=False)
+    whole, tiled = (cv2.imread(tmp_path / name / "0000.png", cv2.IMREAD_UNCHANGED) for name in ("whole", "tiled"))
+    assert whole[..., 3].max() == 255
+    assert np.abs(whole.astype(int) - tiled)[whole[..., 3] > 50].max() <= 2
 
 
 def test_stills_honour_a_cameras_distortion(tmp_path):

@@ -9,12 +9,14 @@ from unposed3d.asset import Body
 from unposed3d.body.parts import Part
 from unposed3d.geometry import colors_to_sh
 from unposed3d.scene import Placement, Scene, insert
-from unposed3d.scene.drawing.plates import with_registration
+from unposed3d.scene.drawing.plates import lettering
 from unposed3d.scene.measuring.camera_response import CameraResponse
+
+CAR = specimens.red_car()
 
 
 def put(frame, *places, gloss=True):
-    cars = [Placement(specimens.red_car(), place, 90) for place in places]
+    cars = [Placement(CAR, place, 90) for place in places]
     return insert(Scene([frame]), cars, harmonize=False, gloss=gloss)[0]
 
 
@@ -30,12 +32,13 @@ def test_the_scene_shows_through_the_windows_but_not_the_doors_or_the_seats():
     frame, bright = Street().frame(), Street().frame()
     behind = put(frame, (7, 0)).instances > 0
     frame.image[:, behind], bright.image[:, behind] = 100, 200
-    dim, lit = put(frame, (7, 0)), put(bright, (7, 0))
+    dark, pale = (insert(Scene([each]), [Placement(CAR, (7, 0), 90)], harmonize=False) for each in (frame, bright))
+    dim, lit = dark[0], replace(dark, surroundings=pale.surroundings)[0]  # in one light
     through = (lit.pixels.int() - dim.pixels)[1] / 100
     windows, doors = through[104:112, 285:340], through[125:150, 285:340]
     assert 0.25 < windows.quantile(0.9) < 0.6
     assert windows.min() < 0.1
-    assert doors.max() < 0.15
+    assert doors.max() < 0.02
     assert (lit.instances[104:112, 285:340] == 1).all()
 
 
@@ -48,8 +51,8 @@ def test_a_car_shows_through_the_windows_of_another_and_still_counts_as_hidden()
 
 
 def test_a_blank_plate_gets_its_text_the_right_way_round():
-    car, plate = with_plate(specimens.red_car())
-    colors = with_registration(car, car.splats.colors, "WWW..I")
+    car, plate = with_plate(CAR)
+    colors = car.splats.colors * lettering(car, "WWW..I", car.splats.means)
     _, y, z = car.splats.means.T
     ink = [colors[plate & ((y - side * 0.1).abs() < 0.07) & ((z - 0.61).abs() < 0.02)].mean() for side in (1, -1)]
     assert ink[0] < 0.85 * ink[1]
@@ -58,8 +61,19 @@ def test_a_blank_plate_gets_its_text_the_right_way_round():
 
 
 def test_a_plate_that_was_kept_stays_as_it_is():
-    car, _ = with_plate(specimens.red_car(), written=True)
-    assert torch.equal(with_registration(car, car.splats.colors, "ABC 123"), car.splats.colors)
+    car, _ = with_plate(CAR, written=True)
+    assert (lettering(car, "ABC 123", car.splats.means) == 1).all()
+
+
+def test_only_a_moving_car_has_a_driver():
+    scene = Scene([Street().frame()] * 2)
+    parked, moving = (
+        insert(scene, [Placement(CAR, **place)], harmonize=False)[0].pixels.int()
+        for place in ({"position": (7, 0), "heading": 90}, {"track": [[0, 7, 0], [1, 7, 1]]})
+    )
+    rows = ((parked - moving).abs().amax(0) > 10).nonzero()[:, 0]
+    assert len(rows) > 10
+    assert 98 < rows.min() < rows.max() < 118  # in the windows
 
 
 def test_noise_fades_in_the_dark():

@@ -339,6 +339,7 @@ def test_the_short_call_on_an_array():
         (lambda: Scene.from_splats(splat_street(), [], "up", 1), "up must be"),
         (lambda: replace(Street().frame(), depth=torch.ones(5, 5)), "5×5, but the image is 624×188"),
         (lambda: replace(Street().frame(), camera=Cameras(2 * torch.eye(4), torch.eye(3), 624, 188)), "rotation"),
+        (lambda: insert(Scene([Street().frame()]), [Placement(red_car(), (12_000, -2000))]), "millimetres"),
     ],
 )
 def test_bad_input_is_named(make, message):

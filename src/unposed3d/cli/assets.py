@@ -1,14 +1,14 @@
 """Commands that make and show assets."""
 
-import sys
 from itertools import count
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from tyro.conf import arg
 
+from unposed3d.cli.printing import say, warn
 from unposed3d.runtime.errors import InputError
-from unposed3d.runtime.files import check_destination
+from unposed3d.runtime.outputs import ASSET, STILLS, check_file
 
 DEMO_PICTURE = Path(__file__).with_name("demo.jpg")
 
@@ -26,6 +26,7 @@ def reconstruct(
     distortion: Annotated[tuple[float, ...], arg(metavar="K1 K2 P1 P2 [K3 ...]")] = (),
     fisheye: Annotated[tuple[float, ...], arg(metavar="K1 K2 K3 K4")] = (),
     size: Annotated[tuple[float, float, float] | None, arg(metavar="LENGTH WIDTH HEIGHT")] = None,
+    category: Literal["car", "van", "pickup"] | None = None,
     keep_plates: bool = False,
     overwrite: bool = False,
     detector: Annotated[str | None, arg(metavar="NAME|DIR")] = None,
@@ -46,13 +47,14 @@ def reconstruct(
         distortion: OpenCV's distortion coefficients of the lens that took all the photos. Needs --intrinsics.
         fisheye: The same for OpenCV's fisheye model.
         size: The true size in metres, which the car is given.
+        category: The kind of vehicle. By default, going by its shape.
         keep_plates: Keep number plates instead of blanking them.
-        overwrite: Replace the folder if it exists.
+        overwrite: Replace an earlier asset.
         detector: Another DETR.
         segmenter: Another SAM 2.
         encoder: Where to find the DINOv2 that the weights were trained with.
     """
-    check_destination(out, overwrite, inputs=[*photos, *masks, *([model] if model else [])])
+    ASSET.check(out, overwrite, [*photos, *masks, *([model] if model else [])])
     corners = _in_fours(boxes, "--boxes")
     matrices = [
         [[fx, 0.0, cx], [0.0, fy, cy], [0.0, 0.0, 1.0]] for fx, fy, cx, cy in _in_fours(intrinsics, "--intrinsics")
@@ -85,12 +87,12 @@ def reconstruct(
         encoder=encoder,
         distortion=[lens] * len(matrices) if lens else None,
         size=size,
+        category=category,
     )
     vehicle.save(out, overwrite)
-    for warning in vehicle.warnings:
-        print(f"warning: {warning}", file=sys.stderr)
+    warn(vehicle.warnings)
     sides = f"{vehicle.length:.2f} x {vehicle.width:.2f} x {vehicle.height:.2f} m"
-    print(f"Wrote {out}: {sides}, confidence {vehicle.confidence:.2f}. See {out / 'preview.png'}")
+    say(f"Wrote {out}: {sides}, confidence {vehicle.confidence:.2f}. See {out / 'preview.png'}")
 
 
 def _in_fours(numbers: tuple[float, ...], option: str) -> list[tuple[float, ...]]:
@@ -104,11 +106,11 @@ def demo(out: Annotated[Path | None, arg(metavar="DIR")] = None, overwrite: bool
 
     Args:
         out: The folder to write the asset to. By default demo-car, numbered if that is taken.
-        overwrite: Replace the folder if it exists.
+        overwrite: Replace an earlier asset.
     """
     names = (Path("demo-car" if number == 1 else f"demo-car-{number}") for number in count(1))
-    print(f"The input, {DEMO_PICTURE}, is a picture that unposed3d rendered, not a photo.")
-    print("The first run downloads three models (about 410 MB) and compiles the renderer.", flush=True)
+    say(f"The input, {DEMO_PICTURE}, is a picture that unposed3d rendered, not a photo.")
+    say("The first run downloads three models (about 410 MB) and compiles the renderer.")
     reconstruct(
         [DEMO_PICTURE], out or next(name for name in names if overwrite or not name.exists()), overwrite=overwrite
     )
@@ -122,6 +124,8 @@ def render(
     size: Annotated[tuple[int, int], arg(metavar="WIDTH HEIGHT")] = (768, 480),
     frames: int = 120,
     elevation: float = 12.0,
+    light: Annotated[str | None, arg(metavar="NAME|FILE")] = None,
+    lamps: Annotated[tuple[str, ...], arg(metavar="LAMP ...")] = (),
     overwrite: bool = False,
 ) -> None:
     """Draw an asset: a turntable clip, or stills with alpha and depth.
@@ -133,23 +137,25 @@ def render(
         size: The turntable's size in pixels.
         frames: Frames in the turntable's one turn.
         elevation: The turntable camera's degrees above level.
-        overwrite: Replace the output if it exists.
+        light: studio, day, overcast, sunset, night, an HDR panorama, or photo for the photos' own light. By default a
+            turntable is in the studio's light on white, and stills are in the photos'.
+        lamps: Those that are on: head, tail, brake, left, right or reverse.
+        overwrite: Replace that clip, or earlier stills.
     """
     is_clip = out.suffix.lower() in (".mp4", ".gif")
     if is_clip and cameras:
         raise InputError("--cameras gives stills: make --out a folder")
-    if is_clip and out.exists() and not overwrite:
-        raise InputError(f"{out} exists; choose another name or use --overwrite")
     if not is_clip and out.suffix[1:].isalpha() and not out.is_dir():
         raise InputError(f"--out must be a .mp4 or .gif file, or a folder for stills, not {out.name}")
-    if not is_clip:
-        check_destination(out, overwrite, inputs=[asset, cameras or asset])
+    (check_file if is_clip else STILLS.check)(out, overwrite, [asset, cameras or asset, Path(light or asset)])
 
     from unposed3d.asset import Vehicle, filming
 
     vehicle = Vehicle.load(asset)
     if is_clip:
-        filming.write_turntable(vehicle, out, size, frames, elevation)
+        filming.write_turntable(vehicle, out, size, frames, elevation, light, lamps)
     else:
-        filming.write_stills(vehicle, filming.read_cameras(cameras) if cameras else vehicle.cameras, out, overwrite)
-    print(f"Wrote {out}")
+        filming.write_stills(
+            vehicle, filming.read_cameras(cameras) if cameras else vehicle.cameras, out, overwrite, light, lamps
+        )
+    say(f"Wrote {out}")

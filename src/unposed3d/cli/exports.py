@@ -7,7 +7,8 @@ from typing import Annotated
 
 from tyro.conf import arg
 
-from unposed3d.runtime.files import check_destination
+from unposed3d.cli.printing import say
+from unposed3d.runtime.outputs import ASSET
 
 
 def export(
@@ -18,18 +19,24 @@ def export(
     shadow: bool = False,
     spin: Annotated[float, arg(metavar="DEGREES")] = 0.0,
     steer: Annotated[float, arg(metavar="DEGREES")] = 0.0,
+    light: Annotated[str | None, arg(metavar="NAME|FILE")] = None,
+    lamps: Annotated[tuple[str, ...], arg(metavar="LAMP ...")] = (),
+    min_confidence: float = 0.4,
     overwrite: bool = False,
 ) -> None:
     """Write assets as a simulator or viewer expects them.
 
     Args:
         assets: Assets' folders, or libraries of them.
-        to: Splats: supersplat, spz, gltf, usd, nurec or hugsim. Meshes: mesh, openscenario or esmini.
+        to: Splats: supersplat, spz, gltf, usd, nurec or hugsim. Meshes: mesh, usd-mesh, openscenario or esmini.
         out: For one car, a .ply, .spz, .glb or .usdc file, or a folder to put it in. Otherwise a folder to fill.
         shadow: Add the car's contact shadow, on the ground under it.
         spin: How far the wheels have rolled forwards.
         steer: How far the front wheels point to the left.
-        overwrite: Replace that file, or the folder to fill with everything in it.
+        light: A light to bake in, in place of the photos': studio, day, overcast, sunset, night or an HDR panorama.
+        lamps: Those that are on: head, tail, brake, left, right or reverse.
+        min_confidence: Leave out a library's unreviewed cars whose confidence is under this.
+        overwrite: Replace that file, or an earlier export.
     """
     from unposed3d import exporters
 
@@ -40,10 +47,13 @@ def export(
         shadow=shadow,
         spin=radians(spin),
         steer=radians(steer),
+        light=light,
+        lamps=lamps,
+        min_confidence=min_confidence,
         overwrite=overwrite,
         progress=sys.stdout.isatty(),
     )
-    print(f"Wrote {out}" + (f": {len(names)} cars" if len(names) > 1 else ""))
+    say(f"Wrote {out}" + (f": {len(names)} cars" if len(names) > 1 else ""))
 
 
 def edit(
@@ -63,15 +73,13 @@ def edit(
         color: The new paint: a CSS name such as navy, or hex such as b01820.
         length: The new length. The car keeps its proportions.
         size: The new length, width and height in metres.
-        overwrite: Replace the folder if it exists.
+        overwrite: Replace an earlier asset.
     """
-    check_destination(out, overwrite, inputs=[asset])
+    ASSET.check(out, overwrite, [asset])
 
     from unposed3d import editing
     from unposed3d.asset import Vehicle
 
     vehicle = editing.edit(Vehicle.load(asset), color, length, size)
     vehicle.save(out, overwrite)
-    print(
-        f"Wrote {out}: {vehicle.length:.2f} x {vehicle.width:.2f} x {vehicle.height:.2f} m. See {out / 'preview.png'}"
-    )
+    say(f"Wrote {out}: {vehicle.length:.2f} x {vehicle.width:.2f} x {vehicle.height:.2f} m. See {out / 'preview.png'}")

@@ -8,6 +8,7 @@ from dataclasses import replace
 import torch
 
 from unposed3d.asset import Vehicle
+from unposed3d.asset.lighting import with_materials
 from unposed3d.asset.viewing import all_round, to_image
 from unposed3d.editing.paint import Color, repaint
 from unposed3d.editing.size import resize
@@ -40,5 +41,6 @@ def edit(
         vehicle = repaint(vehicle, color)
     if size is not None:
         vehicle = resize(vehicle, size)
+    vehicle = with_materials(vehicle)
     rows = [torch.cat(list(row), -1) for row in all_round(vehicle, *TILE).chunk(2)]
     return replace(vehicle, preview=to_image(torch.cat(rows, -2)))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import roma
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from unposed3d.asset import Body, Vehicle
@@ -50,7 +51,7 @@ def resize(vehicle: Vehicle, size: Sequence[float]) -> Vehicle:
     if np.allclose((even.width, even.height), (width, height), rtol=1e-6):
         return even
     stretch = _stretch(even, width / even.width, height / even.height)
-    body = even.body and Body(_stretched_shape(even.body.shape, stretch), even.body.parts)
+    body = even.body and _stretched_body(even.body, even.splats, stretch)
     return replace(even, splats=_stretched_splats(even.splats, stretch), width=width, height=height, body=body)
 
 
@@ -67,6 +68,13 @@ def _stretch(vehicle: Vehicle, wider: float, taller: float) -> Stretch:
     top = (1 + ARCH_REACH) * max((wheel.radius for wheel in vehicle.wheels), default=NUDGE)
     z = [(top, top * wheel_factor), *((level, level * taller) for level in (-FAR, 0, vehicle.height, FAR))]
     return Stretch([np.array(sorted(knots)) for knots in (x, [(-FAR, -FAR * wider), (FAR, FAR * wider)], z)])
+
+
+def _stretched_body(body: Body, splats: Splats, stretch: Stretch) -> Body:
+    materials = body.materials
+    if materials:
+        materials = replace(materials, normals=F.normalize(materials.normals / stretch.slopes(splats.means), dim=1))
+    return replace(body, shape=_stretched_shape(body.shape, stretch), materials=materials)
 
 
 def _stretched_shape(shape: Shape, stretch: Stretch) -> Shape:

@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
-import torch
 from PIL import Image
 
 from unposed3d.asset.category import Category
@@ -59,7 +58,7 @@ def _pieces(request: ExportRequest, folder: Path) -> list[Piece]:
         return name
 
     def piece(name: str, triangles: Triangles, pose: Similarity, texture: str) -> Piece:
-        upwards = replace(triangles, uv=triangles.uv * torch.tensor([1, -1]) + torch.tensor([0, 1]))
+        upwards = replace(triangles, uv=triangles.uv_upwards)
         return Piece(name, upwards, to_rear_axle @ pose, texture, is_shadow=name == "shadow")
 
     paint = saved(car.texture, f"{request.stem}.png")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -32,6 +32,8 @@ def export(
     shadow: bool = False,
     spin: float = 0.0,
     steer: float = 0.0,
+    light: PathLike | None = None,
+    lamps: Sequence[str] = (),
     min_confidence: float = MIN_CONFIDENCE,
     overwrite: bool = False,
     progress: bool = False,
@@ -45,6 +47,8 @@ def export(
         shadow: add the car's contact shadow, on the ground under it.
         spin: radians that the wheels have rolled forwards.
         steer: radians that the front wheels point to the left.
+        light: a preset's name or a panorama's file, baked in instead of the photos' light.
+        lamps: those that are on, of head, tail, brake, left, right and reverse.
         min_confidence: leave out, with a warning, a library's unreviewed cars whose confidence is under this.
         overwrite: replace that file, or an earlier export in the folder to fill.
         progress: show a bar while several cars are written.
@@ -56,6 +60,7 @@ def export(
     if format not in FORMATS:
         raise InputError(f"there is no format {format!r}; choose from {', '.join(FORMATS)}")
     target, out, listing = FORMATS[format], Path(path), Listing.of(vehicles, min_confidence)
+    sky = target.checked_light(light, lamps)
     sources, failed = listing.cars, dict[str, str]()
     inputs = [source for source in sources.values() if isinstance(source, Path)]
     is_alone = len(sources) + len(listing.left_out) == 1  # so that no review changes a library's layout
@@ -64,14 +69,14 @@ def export(
         for name, source in track(sources.items(), "Exporting", transient=True, disable=not progress or is_alone):
             try:
                 vehicle = sound_vehicle(source)
-                if target.needs_body:
-                    vehicle.body_for(f"exporting {name} as {format}")
+                if target.needs_body or sky or lamps:
+                    vehicle.body_for(f"exporting {name} as {format}" if target.needs_body else "lighting")
             except InputError as error:
                 failed[name] = str(error)
                 if isinstance(source, Vehicle) or len(failed) == len(sources):
                     raise InputError(f"{name} can't be exported: {error}") from error
             else:
-                yield ExportRequest(name, vehicle, shadow, spin, steer)
+                yield target.lit(ExportRequest(name, vehicle, shadow, spin, steer), sky, lamps)
 
     if file := _single_file(out, format, list(sources), is_alone):
         check_file(file, overwrite, inputs)

@@ -22,8 +22,8 @@ ATTRIBUTES, INDICES = 34962, 34963
 class Glb:
     """A file under construction. Each method returns the index of what it added."""
 
-    def __init__(self) -> None:
-        self.document: dict[str, Any] = {"asset": {"version": "2.0", "generator": "unposed3d"}}
+    def __init__(self, terms: str) -> None:
+        self.document: dict[str, Any] = {"asset": {"version": "2.0", "generator": "unposed3d", "copyright": terms}}
         self.binary = bytearray()
 
     def add(self, collection: str, entry: Any) -> int:
@@ -47,13 +47,14 @@ class Glb:
         source = self.add("images", {"bufferView": self._view(encoded.getvalue()), "mimeType": "image/png"})
         return self.add("textures", {"source": source})
 
-    def node(self, name: str, primitive: dict[str, Any], **placement: Any) -> int:
-        mesh = self.add("meshes", {"name": name, "primitives": [primitive]})
-        return self.add("nodes", {"name": name, "mesh": mesh, **placement})
+    def node(self, name: str, *primitives: dict[str, Any]) -> int:
+        mesh = self.add("meshes", {"name": name, "primitives": primitives})
+        return self.add("nodes", {"name": name, "mesh": mesh})
 
-    def save(self, root: int, path: Path) -> None:
-        """Write a scene that holds the node `root`."""
-        scene = {"scene": 0, "scenes": [{"nodes": [root]}], "buffers": [{"byteLength": len(self.binary)}]}
+    def save(self, root: int, path: Path, others: dict[str, int] | None = None) -> None:
+        """Write a default scene that holds the node `root`, and a named scene for each of the `others`."""
+        scenes = [{"nodes": [root]}, *({"name": name, "nodes": [node]} for name, node in (others or {}).items())]
+        scene = {"scene": 0, "scenes": scenes, "buffers": [{"byteLength": len(self.binary)}]}
         text = json.dumps(self.document | scene, allow_nan=False).encode()
         text += b" " * (-len(text) % 4)
         chunks = [struct.pack("<I4s", len(text), b"JSON"), text, struct.pack("<I4s", len(self.binary), b"BIN")]

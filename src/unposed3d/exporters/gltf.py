@@ -3,12 +3,11 @@
 from pathlib import Path
 
 import roma
-import torch
 import torch.nn.functional as F
-from torch import Tensor
 
 from unposed3d.exporters.glb import LEFT_UP_FORWARD, Glb
 from unposed3d.exporters.request import ExportRequest
+from unposed3d.geometry.color import to_linear
 
 EXTENSION = "KHR_gaussian_splatting"
 POINTS = 0
@@ -24,10 +23,10 @@ def write(request: ExportRequest, path: Path) -> None:
     for degree in range(splats.sh_degree + 1):
         own |= {f"SH_DEGREE_{degree}_COEF_{n}": splats.sh[:, degree**2 + n] for n in range(2 * degree + 1)}
     # A viewer without the extension shows coloured points.
-    values = {"POSITION": splats.means, "COLOR_0": _to_linear(splats.colors.clamp(0, 1))}
+    values = {"POSITION": splats.means, "COLOR_0": to_linear(splats.colors.clamp(0, 1))}
     values |= {f"{EXTENSION}:{name}": attribute for name, attribute in own.items()}
 
-    glb = Glb()
+    glb = Glb(request.terms)
     glb.add("extensionsUsed", EXTENSION)
     primitive = {
         "mode": POINTS,
@@ -35,7 +34,3 @@ def write(request: ExportRequest, path: Path) -> None:
         "extensions": {EXTENSION: {"kernel": "ellipse", "colorSpace": "srgb_rec709_display"}},
     }
     glb.save(glb.node(request.name, primitive), path)
-
-
-def _to_linear(srgb: Tensor) -> Tensor:
-    return torch.where(srgb < 0.04045, srgb / 12.92, ((srgb + 0.055) / 1.055) ** 2.4).clamp_max(1)

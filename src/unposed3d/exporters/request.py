@@ -25,6 +25,7 @@ class ExportRequest:
     shadow: bool
     spin: float
     steer: float
+    lamps: tuple[str, ...] = ()  # those that are on, for a format with materials
 
     @property
     def stem(self) -> str:

@@ -14,7 +14,6 @@ from unposed3d.meshing.hull import collision_hull
 from unposed3d.meshing.solids import COARSE, body_solid, wheel_solids
 from unposed3d.meshing.triangles import Triangles, first_twins
 
-SPLAT_STRIDE = 5  # faces are much larger than splats, so a few splats are enough to name their parts
 SOLID_OPACITY = 0.5
 
 
@@ -34,8 +33,10 @@ def closed_surface(vehicle: Vehicle) -> ClosedSurface:
         return ClosedSurface(hull.vertices, hull.faces, torch.full((len(hull.faces),), Part.PAINT).byte())
     body = body_solid(vehicle.body.shape, COARSE)
     whole = Triangles.joined([body, *wheel_solids(vehicle.body.shape, COARSE)])
-    labelled = (vehicle.body.parts != Part.WHEEL).nonzero()[::SPLAT_STRIDE, 0]
-    nearest = KDTree(vehicle.splats.means[labelled], balanced_tree=False).query(body.vertices[body.faces].mean(1))[1]
+    labelled = (vehicle.body.parts != Part.WHEEL).nonzero()[:, 0]
+    nearest = KDTree(vehicle.splats.means[labelled], balanced_tree=False, compact_nodes=False).query(
+        body.vertices[body.faces].mean(1)
+    )[1]
     parts = torch.full((len(whole.faces),), Part.WHEEL).byte()
     parts[: len(body.faces)] = vehicle.body.parts[labelled[nearest]]
     kept, faces = first_twins(whole.vertices)[whole.faces].unique(return_inverse=True)

@@ -18,6 +18,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from unposed3d.body import Shape, grid
+from unposed3d.body.chassis import Wheel, wheels_of
 from unposed3d.body.shape import SHOULDER
 from unposed3d.body.surface import ARCH_GAP, onto_stalk
 from unposed3d.geometry.images import pixel_centres
@@ -40,7 +41,7 @@ class Detail:
     wheel_segments: int
 
 
-FINE, COARSE = Detail((6, 9), 2, 40), Detail((10, 16), 4, 20)
+FINE, COARSE, DISTANT = Detail((6, 9), 2, 40), Detail((10, 16), 4, 20), Detail((20, 32), 4, 12)
 
 
 def body_solid(shape: Shape, detail: Detail) -> Triangles:
@@ -64,6 +65,12 @@ def wheel_solids(shape: Shape, detail: Detail) -> list[Triangles]:
         left = Triangles.smooth(vertices.flatten(0, 1), grid_faces(*vertices.shape[:2]), uv.flatten(0, 1))
         solids += [left, mirrored(left)]
     return solids
+
+
+def loose_wheels(shape: Shape, detail: Detail) -> dict[Wheel, Triangles]:
+    """Each about its own centre."""
+    pairs = zip(wheels_of(shape), wheel_solids(shape, detail), strict=True)
+    return {wheel: solid.moved(wheel.pose().inverse()) for wheel, solid in pairs}
 
 
 def mirrored(left: Triangles) -> Triangles:

@@ -10,7 +10,7 @@ from unposed3d.asset import Vehicle
 from unposed3d.asset.viewing import to_image
 from unposed3d.body.chassis import Wheel
 from unposed3d.meshing.baking import bake_texture
-from unposed3d.meshing.solids import FINE, body_solid, wheel_solids
+from unposed3d.meshing.solids import FINE, body_solid, loose_wheels
 from unposed3d.meshing.triangles import Triangles
 
 
@@ -29,8 +29,4 @@ class CarMesh:
 
 def build_mesh(vehicle: Vehicle) -> CarMesh:
     shape = vehicle.body_for("a mesh").shape
-    wheels = {
-        wheel: solid.moved(wheel.pose().inverse())
-        for wheel, solid in zip(vehicle.wheels, wheel_solids(shape, FINE), strict=True)
-    }
-    return CarMesh(body_solid(shape, FINE), wheels, to_image(bake_texture(vehicle, shape)))
+    return CarMesh(body_solid(shape, FINE), loose_wheels(shape, FINE), to_image(bake_texture(vehicle, shape)))

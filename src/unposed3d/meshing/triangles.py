@@ -46,6 +46,49 @@ class Triangles:
     def moved(self, transform: Similarity) -> Triangles:
         return replace(self, vertices=transform.points(self.vertices), normals=self.normals @ transform.rotation.T)
 
+    @property
+    def uv_upwards(self) -> Tensor:
+        return self.uv * torch.tensor([1, -1]) + torch.tensor([0, 1])
+
+    @property
+    def tangents(self) -> Tensor:
+        """[V, 4]: the direction in which u grows, and the sign that makes normal × tangent point up the texture."""
+        edges, steps = (values[self.faces[:, 1:]] - values[self.faces[:, :1]] for values in (self.vertices, self.uv))
+        (du1, dv1), (du2, dv2) = (step.T[..., None] for step in steps.unbind(1))
+        turn = (du1 * dv2 - du2 * dv1).sign()
+        of_faces = torch.cat([F.normalize((edges[:, 0] * dv2 - edges[:, 1] * dv1) * turn, dim=1), -turn], 1)
+        sums = torch.zeros(len(self.uv), 4).index_add_(0, self.faces.flatten(), of_faces.repeat_interleave(3, 0))
+        along = sums[:, :3] + 1e-3 * torch.tensor([0.8, 0.36, 0.48])  # where the texture doesn't vary, any will do
+        along = along - (along * self.normals).sum(1, keepdim=True) * self.normals
+        return torch.cat([F.normalize(along, dim=1), torch.where(sums[:, 3:] < 0, -1.0, 1.0)], 1)
+
+    def only(self, faces: Tensor) -> Triangles:
+        """These of the faces [F], and the vertices that they use."""
+        used, renumbered = self.faces[faces].unique(return_inverse=True)
+        return Triangles(self.vertices[used], renumbered, self.normals[used], self.uv[used])
+
+    def split_along(self, field: Tensor) -> tuple[Triangles, Triangles]:
+        """Where the vertices' `field` [V] is positive, and the rest. Faces are cut where it crosses zero."""
+        inside = field > 0
+        count = inside[self.faces].sum(1)
+        is_cut = (count == 1) | (count == 2)
+        lone_inside = count[is_cut] == 1
+        lone = (inside[self.faces[is_cut]] == lone_inside[:, None]).byte().argmax(1, keepdim=True)
+        a, b, c = self.faces[is_cut].gather(1, (lone + torch.arange(3)) % 3).T
+        # Both faces of an edge cut it from its inner end, and so at exactly one place.
+        edges = torch.stack([a.repeat(2), torch.cat([b, c])])
+        inner, outer = torch.where(lone_inside.repeat(2), edges, edges.flip(0))
+        share = (field[inner] / (field[inner] - field[outer])).clamp(0.02, 0.98)[:, None]
+        vertices, normals, uv = (
+            torch.cat([values, torch.lerp(values[inner], values[outer], share)])
+            for values in (self.vertices, self.normals, self.uv)
+        )
+        ab, ac = torch.arange(len(field), len(vertices)).view(2, -1)
+        pieces = [torch.stack(corners, 1) for corners in ((a, ab, ac), (ab, b, c), (ab, c, ac))]
+        whole = Triangles(vertices, torch.cat([self.faces[~is_cut], *pieces]), F.normalize(normals), uv)
+        is_inner = torch.cat([count[~is_cut] == 3, lone_inside, ~lone_inside, ~lone_inside])
+        return whole.only(is_inner), whole.only(~is_inner)
+
     def carved(self, removed: Sequence[Triangles], added: Sequence[Triangles]) -> Triangles:
         """This closed solid without the `removed` ones, and united with the `added` ones."""
         hollows = [_solid(replace(mesh, normals=-mesh.normals)) for mesh in removed]

@@ -50,7 +50,7 @@ def compose(
     surroundings: Surroundings, cars: Sequence[PlacedCar], daylight: Daylight, look: CameraResponse, seed: int
 ) -> Composite:
     frame, generator = surroundings.frame, torch.Generator().manual_seed(seed)
-    layers = {car.number: layer for car in cars if (layer := draw(car, surroundings, daylight, look))}
+    layers = {car.number: layer for car in cars if (layer := draw(car, surroundings, look))}
     shadows = [shadow for car in cars if (shadow := shadow_of(car.vehicle, car.pose, surroundings, daylight))]
     drawn = list(layers.values())
     shown = {number: _unhidden(layer, drawn, attrgetter("alpha")) for number, layer in layers.items()}

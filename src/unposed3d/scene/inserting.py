@@ -9,6 +9,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from unposed3d.asset import Vehicle
 from unposed3d.runtime.choosing import evenly_spread
@@ -16,10 +17,11 @@ from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import PathLike
 from unposed3d.scene import harmonizing, saving
 from unposed3d.scene.cars.placed import Gloss, PlacedCar
-from unposed3d.scene.cars.placing import Placement
+from unposed3d.scene.cars.placing import Placement, check_within_sight
 from unposed3d.scene.cars.trajectories import Planner, Trajectory
 from unposed3d.scene.compositing import Composite, compose
 from unposed3d.scene.drawing.backdrops import backdrop_of
+from unposed3d.scene.drawing.lighting import light_on
 from unposed3d.scene.drawing.plates import registration
 from unposed3d.scene.measuring import outlines
 from unposed3d.scene.measuring.camera_response import CameraResponse
@@ -85,7 +87,7 @@ def insert(
         cars: each asset, and where it stands or drives.
         harmonize: match each car's colours to the scene's light, once for its whole track.
         teacher: the image-to-image function that harmonizing follows. By default, the bundled one.
-        gloss: add the sun's side light, the scene's reflections, clear windows, and letters on blank plates.
+        gloss: draw each car from its materials, in the scene's light, with clear windows and lettered plates.
         sun: by default, estimated.
         segment: outline with SAM 2 the labelled objects that have no mask and stand in front of a car.
         seed: of the camera's and the lidar's noise.
@@ -113,6 +115,9 @@ def insert(
         if index in samples:
             views.append((drawn(index), ground or Ground()))
     trajectories = planner.trajectories(vehicles)
+    for trajectory in trajectories:
+        eyes = torch.stack([sketches[index].eye for index in trajectory.course.frames])
+        check_within_sight(trajectory.number, trajectory.poses[:, :3, 3], eyes)
     daylight, look = judge_daylight(views, sun), CameraResponse.of([frame.image for frame, _ in views])
 
     @lru_cache(SAMPLED_FRAMES)
@@ -136,7 +141,8 @@ def insert(
         if gloss and trajectory.vehicle.body:
             shares = [daylight.sunlit_at(drawn(index), trajectory.box(index)) for index in shown]
             text = registration(f"{seed} {trajectory.number} {trajectory.vehicle.length}")
-            trajectory = replace(trajectory, gloss=Gloss(float(np.mean(shares or [1])), text))
+            light = light_on(trajectory.vehicle, trajectory.lit, daylight, float(np.mean(shares or [1])))
+            trajectory = replace(trajectory, gloss=Gloss(light, text, has_driver=bool(trajectory.course.driven.any())))
         lit.append(trajectory)
     return Insertion(scene, lit, daylight, look, (*warnings, *_collisions(trajectories, sketches)), seed, surroundings)
 

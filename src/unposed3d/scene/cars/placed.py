@@ -13,6 +13,7 @@ from unposed3d.asset import Vehicle
 from unposed3d.editing import turn_wheels
 from unposed3d.geometry import Cameras, Splats
 from unposed3d.geometry.boxes import moved
+from unposed3d.render.light import Light
 from unposed3d.scene.world.boxes import Box
 from unposed3d.scene.world.frames import Frame
 
@@ -23,8 +24,9 @@ HULL_POINTS = 4000
 class Gloss:
     """What a car needs to be drawn with sun, reflections, clear windows and lettered plates."""
 
-    sunlit: float  # the share of the sun that reaches it
+    light: Light  # in the world's axes
     registration: str
+    has_driver: bool
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,10 +15,8 @@ from unposed3d.geometry.views import windowed
 from unposed3d.render.conventions import BLUR_VARIANCE
 from unposed3d.render.distorted import render_distorted
 from unposed3d.scene.cars.placed import PlacedCar
-from unposed3d.scene.drawing.cabin import cabin_of
-from unposed3d.scene.drawing.gloss import glossy_splats
+from unposed3d.scene.drawing.lighting import draw_car
 from unposed3d.scene.measuring.camera_response import CameraResponse
-from unposed3d.scene.measuring.daylight import Daylight
 from unposed3d.scene.measuring.surroundings import RAISED, Surroundings
 from unposed3d.scene.world.frames import Frame
 from unposed3d.scene.world.windows import Window
@@ -39,7 +37,7 @@ class Layer:
     openness: Tensor  # [h, w], the share that no real thing hides
 
 
-def draw(car: PlacedCar, surroundings: Surroundings, daylight: Daylight, look: CameraResponse) -> Layer | None:
+def draw(car: PlacedCar, surroundings: Surroundings, look: CameraResponse) -> Layer | None:
     """None if the car is out of the picture."""
     frame = surroundings.frame
     pixels, ahead = frame.pixels_of(moved(car.hull_points, car.pose))
@@ -53,8 +51,7 @@ def draw(car: PlacedCar, surroundings: Surroundings, daylight: Daylight, look: C
 
     times = min(math.ceil(FINEST_NEEDED / density), MOST_ENLARGED)
     camera = windowed(car.camera(frame), torch.tensor(window).float(), times * window.width, times * window.height)
-    splats = glossy_splats(car, car.gloss, frame.eye, daylight) if car.gloss else car.splats
-    drawn = render_distorted(splats, camera, frame.distortion)
+    drawn = draw_car(car, camera, frame.distortion)
     layers = F.avg_pool2d(torch.cat([drawn.color, drawn.alpha[None], (drawn.alpha * drawn.depth)[None]]), times)
     solid = layers[3] > FAINT
     if not solid.any():
@@ -68,10 +65,7 @@ def draw(car: PlacedCar, surroundings: Surroundings, daylight: Daylight, look: C
         openness = surroundings.openness(window, distance, car.pose)
     else:
         openness = _behind_splats(car, frame, frame.splats, window)
-    opacity = layers[3]
-    if car.gloss and (cabin := cabin_of(car.vehicle)):
-        clear = F.avg_pool2d(cabin.clearness(camera, frame.distortion)[None], times)[0]
-        opacity = opacity * (1 - clear)
+    opacity = layers[3] * (1 - F.avg_pool2d((drawn.alpha - drawn.opacity)[None], times)[0])
     return Layer(window, layers[:3], layers[3], opacity, distance, openness)
 
 

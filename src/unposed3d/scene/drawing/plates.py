@@ -11,23 +11,26 @@ from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from unposed3d.asset import Vehicle
+from unposed3d.asset.caching import per_vehicle
 from unposed3d.body.parts import Part
+from unposed3d.body.skin import areas_of, weighted_median
+from unposed3d.body.splatting import SPREAD
 from unposed3d.geometry.images import LUMA, sample
-from unposed3d.scene.cars.caching import per_vehicle
 from unposed3d.scene.harmonizing.distillation import to_pixels
 
 LETTERS, DIGITS = "ABCDEFGHJKLMNPRSTUVXYZ", "0123456789"
-FEWEST_SPLATS = 100
+SMALLEST = 0.01  # square metres; less is a stray label
 WRITING = (0.8, 0.08)  # the share of a plate's width that it fills, and its height in metres
 BLANK = 0.12  # the spread of brightness, as a share of it, under which a plate has no writing
-PIXELS = (48, 12)  # of the writing, about as fine as the splats
-INK = 0.1  # of the plate's own brightness
+PIXELS = (72, 18)  # of the writing
+INK = 0.03  # of the plate's own base colour
 
 
 @dataclass(frozen=True, eq=False)
 class _Plate:
-    splats: Tensor  # indices
-    pixels: Tensor  # [n, 2], of each in a picture of the writing
+    end: int  # 1 at the front, -1 at the rear
+    centre: Tensor  # [3]
+    width: float
 
 
 def registration(seed: str) -> str:
@@ -35,26 +38,34 @@ def registration(seed: str) -> str:
     return "".join([*chance.choices(LETTERS, k=3), " ", *chance.choices(DIGITS, k=3)])
 
 
-def with_registration(vehicle: Vehicle, colors: Tensor, text: str) -> Tensor:
-    """`colors` [N, 3] of the vehicle's splats, with the text on each plate that is blank."""
-    colors = colors.clone()
+def lettering(vehicle: Vehicle, text: str, points: Tensor) -> Tensor:
+    """Factors [N, 1] on the colour at `points` [N, 3], which write the text on each plate that is blank."""
+    factors, writing = torch.ones(len(points), 1), _writing(text)
     for plate in _blank_plates(vehicle):
-        colors[plate.splats] *= 1 - (1 - INK) * sample(_writing(text), plate.pixels, padding="zeros").T
-    return colors
+        near = ((points - plate.centre).norm(dim=1) < plate.width / 2).nonzero()[:, 0]
+        pixels = (_places(plate, points[near]) + 0.5) * torch.tensor(PIXELS)
+        factors[near] = 1 - (1 - INK) * sample(writing, pixels, padding="zeros").T
+    return factors
+
+
+def _places(plate: _Plate, points: Tensor) -> Tensor:
+    """Where `points` [N, 3] lie in the writing [N, 2], from -0.5 to 0.5."""
+    return (points - plate.centre)[:, 1:] / torch.tensor([plate.end * WRITING[0] * plate.width, -WRITING[1]])
 
 
 @per_vehicle
 def _blank_plates(vehicle: Vehicle) -> list[_Plate]:
-    plates, (x, y, z) = [], vehicle.splats.means.T
+    plates, is_plate = [], vehicle.body_for("a plate").parts == Part.PLATE
     for end in (1, -1):
-        splats = ((vehicle.body_for("a plate").parts == Part.PLATE) & (end * x > 0)).nonzero()[:, 0]
-        if len(splats) < FEWEST_SPLATS:
+        splats = vehicle.splats[is_plate & (end * vehicle.splats.means[:, 0] > 0)]
+        areas = areas_of(splats)
+        if areas.sum() < SMALLEST * SPREAD**2:
             continue
-        width = 4 * y[splats].abs().median()  # which strays don't move
-        places = torch.stack([end * y[splats] / (WRITING[0] * width), (z[splats].median() - z[splats]) / WRITING[1]], 1)
-        brightness = vehicle.splats.colors[splats[(places.abs() < 0.4).all(1)]] @ torch.tensor(LUMA)
+        width = 4 * float(weighted_median(splats.means[:, 1].abs(), areas))  # which strays don't move
+        plate = _Plate(end, weighted_median(splats.means, areas) * torch.tensor([1, 0, 1]), width)
+        brightness = splats.colors[(_places(plate, splats.means).abs() < 0.4).all(1)] @ torch.tensor(LUMA)
         if len(brightness) > 1 and brightness.std() < BLANK * brightness.mean():
-            plates.append(_Plate(splats, (places + 0.5) * torch.tensor(PIXELS)))
+            plates.append(plate)
     return plates
 
 

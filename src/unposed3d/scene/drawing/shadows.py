@@ -10,10 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from unposed3d.asset import Vehicle
-from unposed3d.asset.contact import GroundMap, contact_shadow
+from unposed3d.asset.contact import GroundMap
+from unposed3d.asset.viewing import contact_of
 from unposed3d.geometry.boxes import moved
 from unposed3d.geometry.images import blur, luma, ramp
-from unposed3d.scene.cars.caching import per_vehicle
 from unposed3d.scene.measuring.daylight import Daylight
 from unposed3d.scene.measuring.panorama import RESPONSE
 from unposed3d.scene.measuring.surroundings import Surroundings
@@ -28,8 +28,6 @@ BORDER_SAMPLES = 12
 UNDERNEATH = (0.55, 0.85)  # the contact shadow at which no sun is trusted to reach
 CONTACT_IN_SUN = 0.3  # what is left of the contact shadow on ground that the sun still reaches
 TEXTURE = 1.2  # pixels of the ground's own grain, which isn't shade
-
-_contact = per_vehicle(contact_shadow)
 
 
 def cast_shadow(vehicle: Vehicle, sun: Tensor, softness: float) -> GroundMap:
@@ -56,7 +54,7 @@ class Shadow:
 
 def shadow_of(vehicle: Vehicle, pose: Tensor, surroundings: Surroundings, daylight: Daylight) -> Shadow | None:
     """Where a car at `pose` darkens the ground that the frame shows."""
-    frame, maps = surroundings.frame, [_contact(vehicle)]
+    frame, maps = surroundings.frame, [contact_of(vehicle)]
     if daylight.strength:
         maps.append(cast_shadow(vehicle, daylight.sun.direction @ pose[:3, :3], daylight.softness))
     shares = torch.cartesian_prod(*[torch.linspace(0, 1, BORDER_SAMPLES)] * 2)

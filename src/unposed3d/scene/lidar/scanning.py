@@ -11,11 +11,11 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from unposed3d.asset import Vehicle
+from unposed3d.asset.caching import per_vehicle
 from unposed3d.body.parts import Part
 from unposed3d.body.splatting import INSET
 from unposed3d.geometry.images import LUMA
 from unposed3d.meshing import closed_surface
-from unposed3d.scene.cars.caching import per_vehicle
 from unposed3d.scene.cars.placed import PlacedCar
 from unposed3d.scene.lidar.beams import Beams
 from unposed3d.scene.lidar.raycasting import cast_rays

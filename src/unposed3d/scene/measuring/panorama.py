@@ -21,6 +21,7 @@ CLIPPED, OVEREXPOSURE = (0.85, 1.0), 2.0  # a white pixel stands for this many t
 BLUE_SKY, CLEAR_SKY = 0.12, (0.03, 0.25)  # blue less red, and the share of the sky that has it on a clear day
 CLEAR_TINT = (0.62, 0.85, 1.15)  # of the sky overhead, against that at the horizon
 LOW_SKY_TINT = 0.6  # the share of that which the picture's sky lost by being overexposed
+ZENITH_DIMMING = 0.5  # for each radian above the skyline; an even sky would make glossy paint look matte
 SKY_OVER_GROUND = 1.5  # in brightness, where no sky shows
 FEWEST_PIXELS = 50
 
@@ -45,7 +46,7 @@ def _light(colors: Tensor) -> Tensor:
 
 
 def panorama_of(frame: Frame, lit_ground: float, clear: float) -> Tensor:
-    """Light [3, HEIGHT, WIDTH] for `light_from`. The picture is mirrored behind, and its edges fill the sides."""
+    """Light [3, HEIGHT, WIDTH] from the ground up, anticlockwise. The picture is mirrored behind and at the sides."""
     x, y = (pixel_centres(WIDTH, HEIGHT) / torch.tensor([WIDTH, HEIGHT])).unbind(-1)
     azimuth, elevation = (x - 0.5) * math.tau, (y - 0.5) * math.pi
     ahead = frame.camera.rotation[2]
@@ -65,14 +66,7 @@ def panorama_of(frame: Frame, lit_ground: float, clear: float) -> Tensor:
     seen = seen * tint[:, None, None] ** (LOW_SKY_TINT * ramp(seen.amin(0), 1, OVEREXPOSURE) * (elevation > 0))
 
     shown = F.pad(_sky_pixels(frame), (0, FEWEST_PIXELS), value=min(SKY_OVER_GROUND * lit_ground, 1))
-    sky = _light(shown).mean(1) * tint
+    sky = _light(shown).mean() * tint[:, None, None] ** (1 + elevation) * (1 - ZENITH_DIMMING * (elevation - SKYLINE))
     # Paint looks glossy only if it mirrors edges, so the unseen skyline is made up rather than smoothed over.
     skyline = SKYLINE + sum(height * (count * x * math.tau + count).sin() for count, height in ROOFS)
-    return torch.lerp(seen, sky[:, None, None], ramp(elevation - skyline, -0.02, 0.02))
-
-
-def light_from(panorama: Tensor, directions: Tensor) -> Tensor:
-    """RGB [N, 3] that comes from unit `directions` [N, 3] of the world."""
-    x, y, z = directions.T
-    places = torch.stack([torch.atan2(y, x) * (WIDTH / math.tau), z.clamp(-1, 1).asin() * (HEIGHT / math.pi)], -1)
-    return sample(panorama, places + torch.tensor([WIDTH / 2, HEIGHT / 2])).T
+    return torch.lerp(seen, sky, ramp(elevation - skyline, -0.02, 0.02))
