@@ -39,12 +39,15 @@ def test_refinement_and_more_photos_improve_the_other_views(cars):
 def test_a_pickup_keeps_its_low_bed(cars):
     vehicle = unposed3d.reconstruct(photos_of(cars[4], [2]))
     x, _, z = vehicle.splats.means.T
+    assert vehicle.category == "pickup"
     assert z[x < -0.25 * vehicle.length].max() < vehicle.height - 0.3
 
 
-def test_the_photo_of_another_car_is_named(cars):
-    with pytest.raises(unposed3d.InputError, match=r"^08\.webp: not the same car"):
-        unposed3d.reconstruct([*photos_of(cars[0], [2, 4]), *photos_of(cars[2], [7])])
+def test_the_photo_of_another_car_is_left_out_among_more_of_one(cars):
+    frames = [cars[0].frames[2], cars[2].frames[7], cars[0].frames[4]]
+    vehicle = unposed3d.reconstruct([f.photo for f in frames], masks=[f.mask for f in frames], refine=False)
+    assert ["another car" in camera.left_out for camera in vehicle.cameras] == [False, True, False]
+    assert vehicle.warnings[-1].startswith("08.webp: ")
 
 
 def test_plates_are_blank_unless_kept(cars):

@@ -168,7 +168,7 @@ def test_other_traffic_is_refused_by_name(monkeypatch, kind, box):
         ({"size": (450, 180, 140)}, "in centimetres"),
         ({"length": 4500}, "in millimetres"),
         ({"category": "tank"}, "car, van, pickup"),
-        ({"intrinsics": [[[26, 0, 500], [0, 26, 300], [0, 0, 1]]]}, "not in millimetres"),
+        ({"intrinsics": [[[26, 0, 500], [0, 26, 300], [0, 0, 1]]]}, "if it is in millimetres"),
         ({"poses": [POSE]}, "without its intrinsics"),
         ({"poses": POSE, "intrinsics": [LENS]}, "one 4×4 matrix"),
         ({"poses": [POSE.T], "intrinsics": [LENS]}, "row by row"),

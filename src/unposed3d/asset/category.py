@@ -6,9 +6,9 @@ from enum import StrEnum, auto
 
 from unposed3d.body import Shape, grid
 
-LOWEST_PICKUP, LOWEST_VAN = 1.55, 1.7  # metres
+LOWEST_PICKUP, LOWEST_VAN, TALLEST_CAR = 1.55, 1.7, 2.0  # metres
 # A place along the roofline, as a share of the length from the nose, and a share of the height.
-BED = (0.78, 0.85)  # a pickup is lower than this, where any other tall car still has a roof
+BED = (0.78, 0.87)  # a pickup is lower than this, where any other tall car still has a roof
 WINDSCREEN = (0.25, 0.74)  # a van is higher than this, where any other tall car still has a bonnet
 
 
@@ -27,4 +27,5 @@ def category_of(shape: Shape) -> Category:
 
     if height >= LOWEST_PICKUP and not rises_above(*BED):
         return Category.PICKUP
-    return Category.VAN if height >= LOWEST_VAN and rises_above(*WINDSCREEN) else Category.CAR
+    is_van = height > TALLEST_CAR or (height >= LOWEST_VAN and rises_above(*WINDSCREEN))
+    return Category.VAN if is_van else Category.CAR

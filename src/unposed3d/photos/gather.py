@@ -55,7 +55,7 @@ def gather_observations(
     entries = [entry for source in _as_list(sources) for entry in _expand_folder(source)]
     observations = [entry if isinstance(entry, Observation) else Observation(entry) for entry in entries]
     _check_count(observations, any(known is not None for known in (boxes, masks, poses)))
-    lists = {
+    lists: dict[str, tuple[str, Sequence[Any] | None]] = {
         "box": ("box", boxes),
         "mask": ("mask", None if masks is None else _as_list(masks)),
         "intrinsics": ("3×3 matrix of intrinsics", _matrices(intrinsics, "intrinsics", 3)),

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+import roma
 import torch
 from torch import Tensor
 
 from unposed3d.geometry import Cameras, intrinsic_matrix, rigid_matrix
 from unposed3d.geometry.cameras import guessed_camera, turned
-from unposed3d.geometry.lens import Distortion, rays_of
-from unposed3d.geometry.views import View, close_up
+from unposed3d.geometry.lens import Distortion, pixels_of, rays_of
+from unposed3d.geometry.views import STRAIGHT_MARGIN, View, close_up, windowed
 from unposed3d.photos import Photo, Sighting
+from unposed3d.photos.photo import check_focal
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.notices import Notice, NoticeKind
 
 # Standard deviations of the log focal length.
 GIVEN_STD, EXIF_STD, PREDICTED_STD = 0.0, 0.03, 0.15
-SHORTEST_FOCAL = 0.1  # in lengths of the photo's longer side; a pinhole with less sees over 157°
 CAR_MIDDLE = torch.tensor([[0, 0, 0.7]])  # metres, in the vehicle frame
 MOST_MISS = 4.0  # metres between it and the ray through the middle of the mask, which may show just one end
 MOST_SPAN = 30.0  # metres across the mask, at the distance of that middle
@@ -94,6 +95,28 @@ class Shot:
     def seen_by(self, camera: Cameras) -> Shot:
         return replace(self, view=replace(self.view, camera=camera))
 
+    def without_lens(self) -> Shot:
+        """As if the photo had no EXIF."""
+        return replace(self.with_focal(float(guessed_camera(*self.photo_size).focal[1])), focal_std=PREDICTED_STD)
+
+    def with_pixel_aspect(self, aspect: float) -> Shot:
+        """Of a photo that shows everything `aspect` times too wide."""
+        camera = self.view.camera
+        focal = camera.focal * torch.tensor([aspect, 1 / aspect]).sqrt()
+        return self.seen_by(replace(camera, intrinsics=intrinsic_matrix(focal, camera.principal_point)))
+
+    def rolled(self, angle: float) -> Shot:
+        """With the picture turned `angle` radians clockwise. The photo's camera stays as it is."""
+        old, roll = self.view.camera, roma.rotvec_to_rotmat(torch.tensor([0, 0, angle]))
+        rays = rays_of((self.view.mask > 0.5).nonzero().flip(1) + 0.5, old.intrinsics, None)
+        low, high = pixels_of(rays @ roll.T, old.intrinsics, None).aminmax(dim=0)
+        margin = STRAIGHT_MARGIN * (high - low)[1] + 4
+        box = torch.cat([low - margin, high + margin]).round()
+        camera = windowed(turned(old, roll), box, *(box[2:] - box[:2]).int().tolist())
+        to_photo = self.view_to_photo @ old.intrinsics @ camera.intrinsics.inverse()
+        shot = replace(self, view=self.view.reframed(camera), view_to_photo=to_photo, turn=roll @ self.turn)
+        return shot.seen_by(replace(camera, world_to_camera=old.world_to_camera))
+
     def at_label(self) -> Shot:
         """With its camera where the label has it, if it has one."""
         if self.labelled_pose is None:
@@ -130,9 +153,5 @@ def _checked_intrinsics(matrix: Tensor, photo: Photo) -> Tensor:
     pinhole = intrinsic_matrix(focal, matrix[:2, 2])
     if focal.min() <= 0 or not torch.allclose(matrix, pinhole, atol=0.5):
         raise InputError(f"the intrinsics of {photo.name} must be [[fx, 0, cx], [0, fy, cy], [0, 0, 1]], in pixels")
-    if focal.max() < SHORTEST_FOCAL * max(photo.width, photo.height):
-        raise InputError(
-            f"the intrinsics of {photo.name} have a focal length of {float(focal.max()):g}, which is too short; "
-            "give it in pixels, not in millimetres or as a share of the width"
-        )
+    check_focal(pinhole, (photo.width, photo.height), f"the intrinsics of {photo.name}")
     return pinhole

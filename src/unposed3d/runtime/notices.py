@@ -18,6 +18,9 @@ class NoticeKind(StrEnum):
     SIZE = auto()
     ONE_END = auto()
     POOR_FIT = auto()
+    OPEN_DOOR = auto()
+    SQUASHED = auto()
+    STALE_LENS = auto()
     OTHER = auto()
 
     @classmethod
