@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -17,35 +17,6 @@ SCRATCH_PREFIX, SCRATCH_SUFFIX = ".unposed3d-", ".partial"
 SCRAPS = f"{SCRATCH_PREFIX}*{SCRATCH_SUFFIX}"
 LOCK, DRAFT, PREVIOUS = ".lock", "draft", "previous"  # in a scratch directory
 NO_LOCK = (OSError, NotImplementedError)  # another process holds it, or the file system has none
-
-
-def check_destination(path: PathLike, overwrite: bool = False, inputs: Iterable[PathLike] = ()) -> None:
-    """Raise InputError if `atomic_directory` would refuse `path`, or would destroy one of `inputs`."""
-    target = Path(path).resolve()
-    with writing_to(path):
-        if Path.cwd().is_relative_to(target):
-            raise InputError(f"{path} is the current directory or holds it; choose a new directory")
-        if target.exists() and not target.is_dir():
-            raise InputError(f"{path} exists and is not a directory")
-        if os.path.ismount(target):
-            raise InputError(f"{path} is a mount point, which can't be replaced; choose a new directory inside it")
-        if target.exists() and not overwrite and any(target.iterdir()):
-            raise InputError(f"{path} exists and is not empty; choose another directory or use --overwrite")
-        for source in inputs:
-            if target.exists() and Path(source).resolve().is_relative_to(target):
-                raise InputError(f"replacing {path} would delete the input {source}; choose another directory")
-        ancestor = next(parent for parent in target.parents if parent.exists())
-        if not (ancestor.is_dir() and os.access(ancestor, os.W_OK | os.X_OK)):
-            raise InputError(f"can't write {path}: {ancestor} is not a writable directory")
-
-
-@contextmanager
-def atomic_directory(path: PathLike, overwrite: bool = False) -> Iterator[Path]:
-    """Yield an empty temporary directory, which becomes `path` if the block succeeds."""
-    check_destination(path, overwrite)
-    with replacing_directory(path) as draft:
-        yield draft
-        check_destination(path, overwrite)  # it may have been filled meanwhile
 
 
 @contextmanager
