@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from PIL import Image
 from unposed3d.photos import CarFinder, gather_sightings, load_photo
 from unposed3d.photos.outline import keep_solid_body, snap_to_edges
 from unposed3d.runtime.errors import InputError, ModelError, NoVehicleError
+from unposed3d.runtime.notices import NoticeKind
 
 BLANK = np.full((100, 200, 3), 128, np.uint8)
 MASK = np.pad(np.ones((50, 120), bool), ((20, 30), (30, 50)))
@@ -70,12 +72,41 @@ def test_missing_models_are_reported(modelless: CarFinder, box: tuple | None) ->
 def test_a_given_mask_needs_no_model(modelless: CarFinder, mask: np.ndarray) -> None:
     sighting = modelless.find(load_photo(BLANK), mask=mask)
     assert (sighting.mask.numpy() == MASK).all()
-    assert (sighting.box, sighting.warnings) == ((30, 20, 150, 70), ())
+    assert sighting.box == (30, 20, 150, 70)
+    (warning,) = sighting.warnings
+    assert "people weren't looked for" in warning
 
 
 def test_a_cut_off_car_gets_a_warning(modelless: CarFinder) -> None:
-    sighting = modelless.find(load_photo(BLANK[:, 40:], "a.jpg"), mask=MASK[:, 40:])
+    sighting = replace(modelless, keep_people=True).find(load_photo(BLANK[:, 40:], "a.jpg"), mask=MASK[:, 40:])
     assert sighting.warnings == ("a.jpg: the car is cut off by the frame",)
+    assert sighting.warnings[0].kind == NoticeKind.CUT_OFF
+
+
+def test_an_obstacle_hides_what_a_given_mask_lacks_in_its_box(modelless: CarFinder) -> None:
+    photo, far_away = load_photo(BLANK), (170, 0, 190, 10)
+    hidden = modelless.find(photo, mask=MASK, obstacles=[(-20.5, 40, 60, 500), far_away]).hidden
+    assert hidden.sum() == 60 * 60 - 30 * 30
+    assert modelless.find(photo, mask=MASK, obstacles=[far_away]).hidden is None
+
+
+def test_an_obstacle_that_no_detector_knows_is_cut_out(studio: Callable) -> None:
+    pixels = studio(0, 2)[::2, ::2].copy()
+    pixels[90:, 170:195] = (30, 160, 40)
+    sighting = CarFinder().find(load_photo(pixels), obstacles=[(170, 90, 195, 300)])
+    assert sighting.hidden[95:150, 174:191].all()
+    assert not sighting.mask[95:150, 174:191].any()
+
+
+def test_a_car_seen_from_above_is_found(shared_data: Path) -> None:
+    box = CarFinder().find(load_photo(shared_data / "cases/from-above.jpg")).box
+    assert box == pytest.approx((272, 35, 425, 275), abs=10)
+
+
+def test_a_car_that_passes_for_a_train_is_found(shared_data: Path) -> None:
+    car, road = shared_data / "unposed/web/01717.webp", Image.new("RGB", (800, 600), (70, 70, 72))
+    road.paste(Image.open(car), (240, 200), Image.open(car.with_suffix(".mask.png")).convert("L"))
+    assert CarFinder().find(load_photo(road)).box == pytest.approx((240, 200, 560, 375), abs=15)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,12 +12,12 @@ import torch
 
 from unposed3d.asset import Vehicle
 from unposed3d.datasets import Car
-from unposed3d.library.crops import Crop, to_jpeg
+from unposed3d.library.crops import crop_jpeg
 from unposed3d.model.encoder import PATCH, encode_images
 from unposed3d.model.weights import load_model
-from unposed3d.photos import CarFinder, Photo
+from unposed3d.photos import CarFinder
 from unposed3d.reconstruction import reconstruct_observations
-from unposed3d.runtime.errors import ModelError, NoVehicleError
+from unposed3d.runtime.errors import ModelError
 
 _LOADING = threading.Lock()
 
@@ -42,14 +41,12 @@ class Built:
     flipped: bool = False  # by whoever reviewed it
 
 
-def build(
-    car: Car, settings: Settings, on_searched: Callable[[int], None] = lambda count: None, *, blur_photos: bool = True
-) -> Built:
+def build(car: Car, settings: Settings, on_searched: Callable[[int], None] = lambda count: None) -> Built:
     """Reconstruct the car from all its frames. Several threads may do so at once.
 
-    `on_searched` hears how many photos have been searched so far. Photos are never blurred if plates are kept.
+    `on_searched` hears how many photos have been searched so far.
     """
-    _load_models(car, settings)
+    _load_models(settings)
     result = reconstruct_observations(
         car.frames,
         size=None if car.size is None else tuple(car.size.tolist()),
@@ -60,30 +57,21 @@ def build(
         on_searched=on_searched,
     )
     vehicle = result.vehicle
-    photos = tuple(
-        to_jpeg(crop.without_plates(vehicle, camera) if blur_photos and not settings.keep_plates else crop.image)
-        for crop, camera in zip(map(Crop.of, result.sightings), vehicle.cameras, strict=False)
-    )
+    pairs = zip(result.sightings, vehicle.cameras, strict=False)
+    photos = tuple(crop_jpeg(sighting, bool(camera.left_out)) for sighting, camera in pairs)
     return Built(vehicle, photos)
 
 
-def _load_models(car: Car, settings: Settings) -> None:
+def _load_models(settings: Settings) -> None:
     """Before any thread uses them: two would each load a copy, and loading changes PyTorch's global defaults."""
     with _LOADING:
         model = load_model(settings.model)
         if model.sha256 != settings.sha256:
             raise ModelError("the weights have changed since the start, or a worker has other ones than this machine")
         _load_encoder(model.config.encoder)
-        if any(frame.mask is None for frame in car.frames):
-            _load_finder()
+        CarFinder().load()
 
 
 @functools.cache
 def _load_encoder(name: str) -> None:
     encode_images(name, torch.zeros(1, 3, PATCH, PATCH))
-
-
-@functools.cache
-def _load_finder() -> None:
-    with suppress(NoVehicleError):
-        CarFinder().find(Photo("blank", torch.zeros(3, 64, 64, dtype=torch.uint8)), box=(16, 16, 48, 48))

@@ -1,4 +1,4 @@
-"""Finding the boxes of vehicles, and of what may stand in front of them, with DETR."""
+"""Finding the boxes of vehicles, of people, and of what may stand in front of them, with DETR."""
 
 import functools
 import itertools
@@ -12,22 +12,30 @@ from torchvision.ops import box_convert, nms
 
 from unposed3d.geometry.images import imagenet_normalized
 from unposed3d.photos.photo import Photo
-from unposed3d.photos.pixels import resize_bytes
+from unposed3d.photos.pixels import box_around, mean_side, resize_bytes
 from unposed3d.photos.regions import MIN_SIDE, Box, clip_box
-from unposed3d.runtime.devices import current_device, run_on
+from unposed3d.runtime.devices import current_device, room_on, run_on
 from unposed3d.runtime.errors import ModelError
 from unposed3d.runtime.precision import fast_dtype
 
 VEHICLE_LABELS = ("car", "truck", "bus")  # summed, because one vehicle's odds are split among them
-OTHER_TRAFFIC = ("bus", "motorcycle", "bicycle", "train", "boat", "airplane")
+ROAD_TRAFFIC = ("bus", "motorcycle", "bicycle")
+OTHER_TRAFFIC = (*ROAD_TRAFFIC, "train", "boat", "airplane")
+# DETR learned from level photos. A car that is rolled, very close or seen from above passes for another glossy box.
+LOOKALIKES = ("train", "boat", "airplane", "cell phone", "suitcase", "parking meter", "traffic light", "toaster")
 SURE = 0.9  # large vans get some of a bus's odds, and pickups some of a car's
 # Input sizes, as the side of a square of equal area. The second is tried if the first finds nothing.
 INPUT_SIDES = (416, 800)
 CONTEXT, CONTEXT_SIDE = 0.5, 320  # around a given box: its share added on each side, and the input size
+PEOPLE_SIDE, MOST_ENLARGED = 288, 1.25  # the input size for a car's surroundings
+OCCUPANT_SIDE = 200  # of a car in the input, from which its occupants are found
 STRIDE = 32
 MIN_CONFIDENCE = 0.7
+MIN_PERSON_CONFIDENCE = 0.35  # someone behind glass is seldom sure, and is worse to miss than to imagine
 DUPLICATE_IOU = 0.7
 OFF_CENTRE_PENALTY = 0.7  # the prominence a vehicle loses half a frame from the centre
+# How far above the car's lowest point the foot of something in front of it may be, in heights of the car.
+CAR_FOOT_SLACK, FOOT_SLACK = -0.03, 0.2
 BATCH_NORM_EPSILON = 1e-5
 
 
@@ -37,25 +45,61 @@ class Detection:
     prominence: float  # its share of the frame, lowered for doubt and for distance from the centre
     kind: str = "car"  # pickups and vans too; else the detector's own label
     surely_car: bool = False  # and no lorry or tractor
+    confidence: float = 1.0
+
+    @property
+    def is_sure(self) -> bool:
+        return self.confidence >= MIN_CONFIDENCE
+
+    def stands_before(self, car: Box) -> bool:
+        """Nearer things meet the ground lower in the picture. A driver, seen through the glass, doesn't."""
+        _, top, _, bottom = car
+        return self.box[3] > bottom - (CAR_FOOT_SLACK if self.kind == "car" else FOOT_SLACK) * (bottom - top)
 
 
 def detect_objects(photo: Photo, model: str) -> list[Detection]:
     """The objects in a photo, the most prominent first."""
     network = _load(model, current_device())
+    looks = []
     for side in INPUT_SIDES:
-        detections = _detect(network, photo, side)
-        if any(detection.kind in ("car", *OTHER_TRAFFIC) for detection in detections):
-            break
-    return sorted(detections, key=lambda detection: -detection.prominence)
+        looks.append(sorted(_detect(network, photo, side), key=lambda detection: -detection.prominence))
+        if any(found.kind in ("car", *OTHER_TRAFFIC) for found in looks[-1]):
+            return looks[-1]
+    return looks[0]
 
 
 def detect_around(photo: Photo, box: Box, model: str) -> list[Detection]:
     """The objects in and near a box, however small it is in its photo."""
-    corners = torch.tensor(box).view(2, 2)
-    around = corners + CONTEXT * (corners - corners.flip(0))
-    x0, y0, x1, y1 = clip_box(around.flatten().tolist(), photo.width, photo.height)
-    context = Photo(photo.name, photo.pixels[:, y0:y1, x0:x1])
-    detections = _detect(_load(model, current_device()), context, CONTEXT_SIDE)
+    return detect_within(photo, box_around(box, CONTEXT, photo.pixels), CONTEXT_SIDE, model)
+
+
+def detect_people(photo: Photo, window: Box, model: str) -> list[Detection]:
+    """The people in a window around a car, from near enough to see who sits in it."""
+    side = min(PEOPLE_SIDE, round(MOST_ENLARGED * mean_side(window)))
+    return [found for found in detect_within(photo, window, side, model) if found.kind == "person"]
+
+
+def shows_occupants(photo: Photo, car: Box, by_box: bool) -> bool:
+    """Whether `detect_around`, or else `detect_objects`, saw a car about as well as `detect_people` would."""
+    window = box_around(car, CONTEXT, photo.pixels) if by_box else (0, 0, photo.width, photo.height)
+    scale = (CONTEXT_SIDE if by_box else INPUT_SIDES[0]) / mean_side(window)
+    return scale >= 1 or scale * mean_side(car) >= OCCUPANT_SIDE
+
+
+@functools.cache
+def why_unavailable(model: str) -> str:
+    """Why the detector can't be loaded, if it can't. Offline, asking anew would wait for the connection each time."""
+    try:
+        _load(model, current_device())
+    except ModelError as error:
+        return str(error)
+    return ""
+
+
+def detect_within(photo: Photo, window: Box, side: int, model: str) -> list[Detection]:
+    """The objects in a window of the photo, resized to the area of a square with that `side`."""
+    x0, y0, x1, y1 = window
+    detections = _detect(_load(model, current_device()), Photo(photo.name, photo.pixels[:, y0:y1, x0:x1]), side)
     return [
         replace(found, box=(found.box[0] + x0, found.box[1] + y0, found.box[2] + x0, found.box[3] + y0))
         for found in detections
@@ -73,6 +117,7 @@ def _detect(network: Any, photo: Photo, side: int) -> list[Detection]:
     centres, sizes = shares.split(2, -1)  # [Q, 2] each, as shares of the frame
     centrality = 1 - OFF_CENTRE_PENALTY * 2 * (centres - 0.5).norm(dim=-1).clamp_max(0.5)
     prominence = confidence * sizes.prod(-1) * centrality
+    least = [MIN_PERSON_CONFIDENCE if kind == "person" else MIN_CONFIDENCE for kind in kinds]
     frame = torch.tensor([photo.width, photo.height])
     boxes = box_convert(shares, "cxcywh", "xyxy") * frame.repeat(2)
     return [
@@ -81,9 +126,10 @@ def _detect(network: Any, photo: Photo, side: int) -> list[Detection]:
             float(prominence[query]),
             kinds[query],
             bool(surely_car[query]),
+            float(confidence[query]),
         )
         for query in nms(boxes, confidence, DUPLICATE_IOU)
-        if confidence[query] >= MIN_CONFIDENCE and (sizes[query] * frame).min() >= MIN_SIDE
+        if confidence[query] >= least[query] and (sizes[query] * frame).min() >= MIN_SIDE
     ]
 
 
@@ -112,7 +158,7 @@ def _vehicle_classes(network: Any) -> list[int]:
 
 @functools.cache
 def _load(model: str, device: torch.device) -> Any:
-    from transformers import DetrForObjectDetection  # takes seconds, and given masks don't need it
+    from transformers import DetrForObjectDetection  # takes seconds
 
     from unposed3d.runtime.hub import load_pretrained
 
@@ -120,7 +166,8 @@ def _load(model: str, device: torch.device) -> Any:
     if not _vehicle_classes(network):
         raise ModelError(f"the detector {model} has none of the classes {', '.join(VEHICLE_LABELS)}")
     _fold_batch_norms(network.model.backbone)
-    network.to(device, fast_dtype(device), memory_format=torch.channels_last)
+    with room_on(device):
+        network.to(device, fast_dtype(device), memory_format=torch.channels_last)
     # bfloat16 would round boxes to 1/256 of the frame.
     network.bbox_predictor.float().register_forward_pre_hook(lambda _, inputs: inputs[0].float())
     return network

@@ -91,7 +91,7 @@ def find_cars(
     sightings, misses = [], []
     for seen, photo in zip(observations, photos, strict=True):
         try:
-            sightings.append(finder.find(photo, seen.box, seen.mask))
+            sightings.append(finder.find(photo, seen.box, seen.mask, seen.obstacles))
         except NoVehicleError as error:
             misses.append(str(error))
             sightings.append(_nothing_in(photo))

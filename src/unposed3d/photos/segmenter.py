@@ -11,9 +11,9 @@ from torch import Tensor
 from unposed3d.geometry.images import imagenet_normalized
 from unposed3d.photos.outline import keep_solid_body, snap_to_edges
 from unposed3d.photos.photo import Photo
-from unposed3d.photos.pixels import resize_bytes
-from unposed3d.photos.regions import Box, clip_box
-from unposed3d.runtime.devices import current_device, run_on
+from unposed3d.photos.pixels import box_around, resize_bytes
+from unposed3d.photos.regions import Box
+from unposed3d.runtime.devices import current_device, room_on, run_on
 from unposed3d.runtime.precision import fast_dtype
 
 INPUT_SIDE = 512  # the car's crop is stretched to this square, which spends no pixels on sky or road
@@ -26,15 +26,8 @@ LOGIT_THRESHOLD = -0.25  # at 0, outlines lie about 0.3 px inside the true ones
 @torch.no_grad()
 def segment_vehicle(photo: Photo, box: Box, in_front: Sequence[Box], model: str) -> tuple[Tensor, Tensor]:
     """Bool masks [H, W] of the object in `box`, which may be empty, and of those `in_front`, where they are near it."""
-    corners = torch.tensor(box).view(2, 2)
-    margin = CROP_MARGIN * (corners - corners.flip(0))
-    x0, y0, x1, y1 = clip_box((corners + margin).flatten().tolist(), photo.width, photo.height)
-    image = resize_bytes(photo.pixels[:, y0:y1, x0:x1], INPUT_SIDE, INPUT_SIDE)
-    prompts = (torch.tensor([box, *in_front]).view(-1, 2, 2) - torch.tensor([x0, y0])) / torch.tensor(
-        [x1 - x0, y1 - y0]
-    )
-    device = current_device()
-    logits = run_on(device, _predict_logits, _load(model, device), image, prompts.clamp(0, 1) * INPUT_SIDE)
+    x0, y0, x1, y1 = window = box_around(box, CROP_MARGIN, photo.pixels)
+    image, logits = _look(photo, window, [box, *in_front], model)
     car, others = logits[:1], logits[1:] > 0
     is_apart = (others & (car > 0)).sum((1, 2, 3)) < MOST_COVERED * (car > 0).sum()
     cover = others[is_apart].any(0, keepdim=True)
@@ -46,6 +39,22 @@ def segment_vehicle(photo: Photo, box: Box, in_front: Sequence[Box], model: str)
     layers = F.interpolate(layers, (y1 - y0, x1 - x0), mode="bilinear", antialias=shrinking)[0]
     masks[: len(layers), y0:y1, x0:x1] = layers > 0.5
     return masks[0], masks[1]
+
+
+@torch.no_grad()
+def segment_things(photo: Photo, window: Box, boxes: Sequence[Box], model: str) -> Tensor:
+    """Bool masks [N, S, S] of the objects in `boxes`, over the photo's `window` stretched to a square."""
+    return _look(photo, window, boxes, model)[1][:, 0] > 0
+
+
+def _look(photo: Photo, window: Box, boxes: Sequence[Box], model: str) -> tuple[Tensor, Tensor]:
+    """The window as a square image [1, 3, S, S], and each box's mask logits [N, 1, S, S] on it."""
+    x0, y0, x1, y1 = window
+    image = resize_bytes(photo.pixels[:, y0:y1, x0:x1], INPUT_SIDE, INPUT_SIDE)
+    prompts = (torch.tensor(boxes).view(-1, 2, 2) - torch.tensor([x0, y0])) / torch.tensor([x1 - x0, y1 - y0])
+    device = current_device()
+    network = load_segmenter(model, device)
+    return image, run_on(device, _predict_logits, network, image, prompts.clamp(0, 1) * INPUT_SIDE)
 
 
 def _predict_logits(network: Any, image: Tensor, prompts: Tensor) -> Tensor:
@@ -61,15 +70,16 @@ def _predict_logits(network: Any, image: Tensor, prompts: Tensor) -> Tensor:
 
 
 @functools.cache
-def _load(model: str, device: torch.device) -> Any:
-    from transformers import Sam2Config, Sam2Model  # takes seconds, and given masks don't need it
+def load_segmenter(model: str, device: torch.device) -> Any:
+    from transformers import Sam2Config, Sam2Model  # takes seconds, and given masks seldom need it
 
     from unposed3d.runtime.hub import load_pretrained
 
     config = load_pretrained(Sam2Config, model)
     config.prompt_encoder_config.image_size = INPUT_SIDE
     config.vision_config.backbone_feature_sizes = [[INPUT_SIDE // stride] * 2 for stride in FEATURE_STRIDES]
-    network = load_pretrained(Sam2Model, model, config=config).to(device)
+    with room_on(device):
+        network = load_pretrained(Sam2Model, model, config=config).to(device)
     # Only what computes image embeddings; the light decoder stays in float32, for exact prompts.
     for part in (network.vision_encoder, network.mask_decoder.conv_s0, network.mask_decoder.conv_s1):
         part.to(fast_dtype(device))

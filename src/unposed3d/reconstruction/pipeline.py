@@ -67,7 +67,7 @@ def reconstruct(
     Args:
         photos: paths, PIL images, RGB arrays, or a data set's observations with all that they know.
         boxes: (x0, y0, x1, y1) of the car in each upright photo. By default, the most prominent vehicle.
-        masks: the car's pixels in each photo. With masks, no detector or segmenter runs.
+        masks: the car's pixels in each photo. With masks, the detector only looks for people.
         intrinsics: a 3×3 matrix for each photo. By default, from EXIF or estimated.
         length: the true length in metres, to which the car is scaled.
         refine: fit the cameras, shape and colours to the photos.
@@ -113,7 +113,7 @@ def reconstruct_observations(
     """As `reconstruct`. `on_searched` hears how many photos have been searched for the car so far."""
     known_size, known_category = _checked_size(length, size), _checked_category(category)
     weights = load_model(model)
-    found = find_cars(observations, finder or CarFinder(), on_searched)
+    found = find_cars(observations, replace(finder or CarFinder(), keep_plates=keep_plates), on_searched)
     selection = select(weights, found, None if encoder is None else str(encoder))
     vehicle = build_vehicle(weights, selection.shots, selection.encoded, refine, keep_plates, known_size)
     vehicle = vehicle if length is None else vehicle.with_length(length)

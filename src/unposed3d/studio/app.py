@@ -88,5 +88,5 @@ def _build(desk: Desk, settings: Settings, paths: list[Path], scratch: Temporary
     report(0)
     with scratch:
         car = Car("", tuple(map(Observation, paths)))
-        built = build(car, settings, report, blur_photos=False)  # they aren't stored
+        built = build(car, settings, report)
     desk.show(paths[0].stem, built)
