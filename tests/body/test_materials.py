@@ -3,11 +3,14 @@ from dataclasses import replace
 
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 from tests.specimens import in_mixed_sizes, red_car
+from tests.toys import camera_at
 from unposed3d import InputError, Vehicle
-from unposed3d.asset.lighting import materials_of, with_materials
+from unposed3d.asset.lighting import materials_of, render_lit, with_materials
 from unposed3d.body.lamps import Lamp
 from unposed3d.body.materials import Material
 from unposed3d.body.parts import Part
@@ -64,6 +67,18 @@ def test_a_second_paint_is_flat_and_glossy_too(body, roof):
     assert materials.paint[on_roof].max() < 0.01
     assert materials.base_color[on_roof].std(0).max() < 0.005
     assert (materials.base_color[on_roof].mean(0) - materials.paint_color).abs().max() > 0.4
+
+
+@settings(max_examples=3)
+@given(st.integers(0, 1000))
+def test_any_parts_and_colours_give_sound_materials(seed):
+    waves = (CAR.splats.means @ (3 * torch.randn(3, 9, generator=torch.Generator().manual_seed(seed)))).sin()
+    car = replace(recolored(0.5 + waves[:, :3]), body=replace(CAR.body, parts=waves[:, 3:].argmax(1).byte()))
+    materials = materials_of(car)
+    for name in ("base_color", "roughness", "metal", "coat", "occlusion", "transmission", "paint"):
+        assert -1e-4 < getattr(materials, name).min() <= getattr(materials, name).max() < 1 + 1e-4
+    assert (materials.normals.norm(dim=1) - 1).abs().max() < 1e-4
+    assert render_lit(car, camera_at(40, width=64, height=36)).color.isfinite().all()
 
 
 def test_splats_of_mixed_sizes_give_the_same_materials():

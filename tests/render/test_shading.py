@@ -119,6 +119,12 @@ def test_baked_harmonics_look_more_like_the_shaded_car_than_plain_colours_do():
     assert turning < plain < 0.06
 
 
+def test_a_car_out_of_the_picture_draws_nothing():
+    camera = camera_at(0, width=32, height=18)
+    camera.intrinsics[0, 2] += 500
+    assert not render_lit(CAR, camera, lamps=["head"]).color.any()
+
+
 def test_a_car_without_a_body_cannot_be_lit():
     with pytest.raises(InputError, match="lighting needs"):
         render_lit(needles(), camera_at(0))

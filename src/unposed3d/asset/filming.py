@@ -83,7 +83,7 @@ def write_turntable(
         picture = np.empty((*size[::-1], 3), np.uint8)
         for piece, camera in _tiles(cameras[frame]):
             drawn = render(vehicle.splats, camera, 1.0).color if is_plain else staged(vehicle, camera, sky, lamps)
-            picture[piece] = to_image(drawn)
+            picture[piece] = np.asarray(to_image(drawn))
         return picture
 
     write_video(path, map(draw, range(frames)), fps=max(1, round(frames / TURN_SECONDS)))
@@ -110,8 +110,8 @@ def write_stills(
     """
     if not cameras:
         raise InputError("no cameras were given")
-    for camera in cameras:
-        _check_size(camera.width, camera.height, MOST_IN_STILL)
+    for photo in cameras:
+        _check_size(photo.width, photo.height, MOST_IN_STILL)
     sky = _checked_light(vehicle, light, lamps)
     splats = relight(vehicle, None, lamps).splats if lamps and sky is None else vehicle.splats
     with STILLS.writing(directory, overwrite) as draft:
@@ -127,6 +127,7 @@ def write_stills(
                     lit = render_lit(vehicle, camera, sky, lamps, photo.distortion)
                     drawn = replace(lit, alpha=lit.opacity)
                 straight = drawn.color / drawn.alpha.clamp_min(1e-4)
-                rgba[piece], depth[piece] = to_image(torch.cat([straight, drawn.alpha[None]])), drawn.depth
+                rgba[piece] = np.asarray(to_image(torch.cat([straight, drawn.alpha[None]])))
+                depth[piece] = drawn.depth.numpy()
             Image.fromarray(rgba).save(draft / f"{number:04}.png")
             np.save(draft / f"{number:04}.depth.npy", depth)

@@ -30,6 +30,7 @@ from unposed3d.render.shading import Surfels, developed, shade
 from unposed3d.render.skies import load_light
 from unposed3d.runtime.files import PathLike
 
+SHARES = ("roughness", "metal", "coat", "occlusion", "transmission")
 AVERTED = -0.3  # the cosine past which a splat faces away, and is hidden by the near side
 INDOORS, LINING = 0.6, 0.015  # the share of the light that gets into the cabin, and the base colour of its walls
 GLASS_TINT = (0.82, 1.0, 0.96)
@@ -68,10 +69,8 @@ def cabin_of(vehicle: Vehicle) -> Cabin | None:
 
 
 def surfels_of(materials: Materials, lamps: Iterable[str] = ()) -> Surfels:
-    shares = (materials.roughness, materials.metal, materials.coat, materials.occlusion, materials.transmission)
-    return Surfels(
-        materials.base_color, materials.normals, *(share[:, None] for share in shares), emission(materials, lamps)
-    )
+    shares = {name: getattr(materials, name)[:, None] for name in SHARES}
+    return Surfels(materials.base_color, materials.normals, **shares, emission=emission(materials, lamps))
 
 
 def render_lit(

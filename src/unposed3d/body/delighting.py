@@ -58,8 +58,8 @@ def derive_materials(splats: Splats, shape: Shape, parts: Tensor) -> Materials:
         (Material.CHROME, ramp(colors.amin(1), *SHINY), 1.15 * photographed),
         (Material.GLASS, parts == Part.GLASS, torch.tensor(BLACK)),
         (Material.PLATE, is_plate, photographed),
-        (Material.LENS, is_lens | is_tail_lamp, (photographed - 0.02).maximum(0.4 * photographed)),
-        (Material.RIM, is_wheel, 1.2 * photographed),
+        (Material.LENS, is_lens | is_tail_lamp, 0.9 * photographed * photographed.amax(1, keepdim=True) ** 0.25),
+        (Material.RIM, is_wheel, 1.6 * photographed / (1 + photographed)),
         (Material.TYRE, tyre, RUBBER * _against_median(value, tyre * areas_of(splats))[:, None]),
         (Material.PAINT, paint.other / (1 - main).clamp_min(1e-6), paint.other_colors),
         (Material.PAINT, main, paint.color),
@@ -91,8 +91,7 @@ def derive_materials(splats: Splats, shape: Shape, parts: Tensor) -> Materials:
         metal=metal
         + painted * metal_of(torch.where(main[:, None] >= paint.other[:, None], paint.color, paint.other_colors)),
         coat=coat,
-        occlusion=(1 - 0.85 * recesses - 0.3 * shares[Material.TYRE])
-        * (1 - 0.9 * paint.grooves * painted * (1 - surround)),
+        occlusion=(1 - 0.85 * recesses - 0.3 * shares[Material.TYRE]) * (1 - paint.grooves * painted * (1 - surround)),
         transmission=CLEAREST * glass * ramp(torch.minimum(depth - SEAL, -pillar), -EDGE, EDGE),
         paint=main * (1 - frame) * (1 - glass),
         paint_color=paint.color,

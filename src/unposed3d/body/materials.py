@@ -29,7 +29,7 @@ FINISHES = {
     Material.TRIM: (0.5, 0.0, 0.0),
     Material.CHROME: (0.35, 0.7, 0.0),
     Material.TYRE: (0.7, 0.0, 0.0),
-    Material.RIM: (0.42, 0.5, 0.0),
+    Material.RIM: (0.4, 0.6, 0.0),
 }
 
 

@@ -27,8 +27,9 @@ OWN_HUE = (0.18, 0.4)  # shares of a vivid paint's saturation, which mark it in 
 FOREIGN_HUE = (0.12, 0.22)  # amounts of another chroma, which mark another material
 SPILL = 5.0  # texels by which paint may reach past its label
 SMALLEST_PANEL = 5  # texels from its middle to its edge, for a patch to be another paint
-BAND = 17  # texels along the car; what is longer is a reflection or a crease
-GROOVE = (0.02, 0.22)  # log darkenings, from noise to an open gap
+BAND = 31  # texels along the car; what is longer is a reflection or a crease
+BOLD = (0.045, 0.09)  # mean log differences from a band, from speckle to a fitting
+GAP_DEPTH, FITTING_DEPTH = 5.0, 3.0  # powers of the photos' darkening; a gap is narrower and deeper than they show it
 TILT = (1.6, 4.0)  # radians that a crease turns up for each log brightening, of dark paint and of pale
 MOST_TILT = 0.3
 
@@ -56,9 +57,9 @@ def base_color_of(photographed: Tensor) -> Tensor:
     chroma = _chroma(photographed)
     own = ramp(chroma.norm() / (0.35 + photographed.max()), *CAST)
     linear = to_linear(photographed - (1 - own) * 0.85 * chroma)
-    # Cameras darken pale cars, and no paint is between silver and white.
-    linear = linear * torch.lerp(1 + 0.5 * ramp(linear.max(), 0.05, 0.25), torch.tensor(1.15), own)
-    return (linear - VEIL).maximum(0.15 * linear).clamp(0.003, 0.82)
+    # Cameras pull pale cars and black ones towards grey.
+    grey = linear * (0.22 + 0.7 * ramp(linear.max(), 0.045, 0.12) + 0.55 * ramp(linear.max(), 0.1, 0.3))
+    return torch.lerp(grey, (1.2 * linear - VEIL).maximum(0.2 * linear), own).clamp(0.003, 0.8)
 
 
 def find_paintwork(skin: Skin, colors: Tensor, labelled: Tensor, barred: Tensor) -> Paintwork:
@@ -86,7 +87,7 @@ def find_paintwork(skin: Skin, colors: Tensor, labelled: Tensor, barred: Tensor)
 
     other_image, is_other = _other_paints(image, panels & (plain < 0.5))
     other = skin.at_splats(is_other[None])[:, 0] * skin.holds * ~barred * (1 - main)
-    grooves, tilt = _relief(skin, colors, image, plain, seen)
+    grooves, tilt = _relief(skin, colors, torch.lerp(around, image, ramp(depth, 1, 3)), plain, seen)
     return Paintwork(base_color_of(seen), main, other, skin.at_splats(other_image), grooves, tilt)
 
 
@@ -116,17 +117,21 @@ def _relief(skin: Skin, colors: Tensor, image: Tensor, plain: Tensor, paint: Ten
     """Each splat's groove and tilt. A crease is a band that both sides have; what faces up is lighter."""
     tone, own_tone = (image.amax(0) + 0.2).log(), (colors.amax(1) + 0.2).log()
     bands = torch.from_numpy(ndimage.median_filter(tone, (1, 1, BAND)))
-    # A gap goes on from row to row, or is deep. The speckle of mirrored trees is neither.
     pale = float(ramp(paint.min(), 0.3, 0.8))  # which mirrors little, so that more of what shows on it is form
-    lasting = torch.from_numpy(ndimage.median_filter(ndimage.maximum_filter1d(bands - tone, 3), (1, 9, 1)))
-    trusted = torch.maximum(ramp(lasting, 0.015, 0.04), ramp(smoothed(bands - tone, 0.7) * (1 + 2 * pale), 0.09, 0.16))
-    trusted = trusted * ramp(skin.normals[..., 2], 0.9, 0.6)
+    # A gap goes on from row to row, and a handle or a badge is bold. The speckle of mirrored trees is neither.
+    lines = ndimage.maximum_filter1d(ndimage.black_tophat(tone, (1, 1, 5)), 3)
+    gaps = ramp(smoothed(torch.from_numpy(ndimage.median_filter(lines, (1, 11, 1))), (2.0, 0.7)), 0.015, 0.04)
+    bold = ramp(smoothed((tone - bands).square(), 2.0).sqrt() * (1 + 2 * pale), *BOLD)
+    upright = ramp(skin.normals[..., 2], 0.9, 0.6)
+    kept = torch.maximum(GAP_DEPTH * gaps, FITTING_DEPTH * bold) * upright
     long = local_mean(bands, plain + 1e-4, (1.0, 20 - 13 * pale))
-    creases = (long - local_mean(long, plain + 1e-4, (6.0, 0.0))).mean(0) * ramp(skin.normals[..., 2], 0.9, 0.6)
+    creases = (long - local_mean(long, plain + 1e-4, (6.0, 0.0))).mean(0) * upright
     creases *= pale + (1 - pale) * ramp(skin.normals[..., 1], 0.5, 0.9)  # at the ends, reflections don't run in bands
-    own_bands, own_trust, own_creases = skin.at_splats(torch.stack([bands, trusted, creases.expand_as(bands)])).T
-    grooves = ramp(own_bands - own_tone, *GROOVE) ** 0.7 * own_trust
-    tilt = own_creases * (TILT[0] + (TILT[1] - TILT[0]) * pale)
+    creases = creases * (TILT[0] + (TILT[1] - TILT[0]) * pale)
+    maps = torch.stack([bands, kept, bold * upright, creases.expand_as(bands)])
+    own_bands, own_kept, own_bold, own_creases = skin.at_splats(maps).T
+    grooves = 1 - (own_kept * (own_tone - own_bands).clamp_max(0)).exp()
+    tilt = own_creases + (0.15 + pale) * TILT[0] * own_bold * (own_tone - own_bands)
     return grooves * skin.holds, MOST_TILT * (tilt / MOST_TILT).tanh() * skin.holds
 
 

@@ -37,7 +37,7 @@ class Format:
     def lit(self, request: ExportRequest, light: Light | None, lamps: Sequence[str]) -> ExportRequest:
         """With the light and the lamps baked into the splats, unless the format has materials."""
         if self.has_materials or not (light or lamps):
-            return replace(request, lamps=tuple(lamps))
+            return replace(request, lamps=lamps)
         return replace(request, vehicle=relight(request.vehicle, light, lamps, self.turns_harmonics))
 
 

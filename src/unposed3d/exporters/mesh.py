@@ -1,5 +1,6 @@
 """A mesh with materials in glTF. Its default scene is the finest car; the others hold the coarser ones and the hull."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +76,7 @@ def _material(glb: Glb, name: str, surface: dict[str, Any], **more: Any) -> int:
     return glb.add("materials", {"name": name, "pbrMetallicRoughness": surface, **more})
 
 
-def _materials(glb: Glb, textures: Textures, lamps: tuple[str, ...]) -> dict[str, int]:
+def _materials(glb: Glb, textures: Textures, lamps: Sequence[str]) -> dict[str, int]:
     color, finish, normals, glow = ({"index": glb.texture(image)} for image in vars(textures).values())
     textured = {"baseColorTexture": color, "metallicRoughnessTexture": finish}
     bare = {SPECULAR: {"specularTexture": finish}}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -25,7 +26,7 @@ class ExportRequest:
     shadow: bool
     spin: float
     steer: float
-    lamps: tuple[str, ...] = ()  # those that are on, for a format with materials
+    lamps: Sequence[str] = ()  # those that are on, for a format with materials
 
     @property
     def stem(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -63,7 +64,7 @@ def write(request: ExportRequest, path: Path) -> None:
         raise OSError("OpenUSD could not save the stage") from error
 
 
-def _inputs(lamps: tuple[str, ...]) -> dict[str, dict[str, Any]]:
+def _inputs(lamps: Sequence[str]) -> dict[str, dict[str, Any]]:
     """Each material's inputs: a value, an image's channels as "image.rgb", or those with a factor."""
     bare = {"diffuseColor": "base_color.rgb", "roughness": "finish.g", "metallic": "finish.b", "normal": "normals.rgb"}
     coated = bare | {"clearcoat": "finish.r", "clearcoatRoughness": engine.COAT_ROUGHNESS}

@@ -15,6 +15,8 @@ from unposed3d.render.conventions import CHANNELS
 from unposed3d.render.distorted import project_distorted
 from unposed3d.render.shading import Surfels
 
+SOLID = 0.95  # the alpha that one layer of splats reaches; the far side, which would hide the rest, isn't drawn
+
 
 @dataclass(frozen=True, eq=False)
 class GeometryBuffer:
@@ -54,4 +56,5 @@ def rasterize(splats: Splats, surfels: Surfels, camera: Cameras, distortion: Dis
     rays = rays_of(places, camera.intrinsics, distortion)
     sight, distances = rays @ camera.rotation, drawn.depth.flatten()[pixels, None] / rays[:, 2:].clamp_min(1e-3)
     surfels = Surfels(*(channel.contiguous() for channel in blended))
-    return GeometryBuffer(drawn.alpha, drawn.depth, pixels, surfels, sight, camera.position + distances * sight)
+    alpha = (drawn.alpha / SOLID).clamp_max(1)
+    return GeometryBuffer(alpha, drawn.depth, pixels, surfels, sight, camera.position + distances * sight)

@@ -76,7 +76,7 @@ OUTDOORS = {
         (0.2, 0.2, 0.25),
         35,
         (0.5, 0.6, 0.8),
-        0.05,
+        0.12,
     ),
 }
 PRESETS = ("studio", *OUTDOORS)
@@ -122,7 +122,7 @@ def read_panorama(path: Path) -> Tensor:
     suffix = path.suffix.lower()
     with reading(path), path.open("rb") as file:
         try:
-            with av.open(file, format=DECODERS[suffix], options={"max_pixels": str(MOST_PIXELS)}) as container:
+            with av.open(file, "r", format=DECODERS[suffix], options={"max_pixels": str(MOST_PIXELS)}) as container:
                 picture = next(container.decode(video=0))
         except (av.FFmpegError, StopIteration) as error:
             raise ValueError(f"it is not a whole {suffix} picture of up to 16,384×8,192 pixels") from error

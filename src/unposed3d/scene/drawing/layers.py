@@ -9,6 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from unposed3d.asset import Vehicle
+from unposed3d.asset.caching import per_vehicle
 from unposed3d.geometry import Splats
 from unposed3d.geometry.boxes import moved
 from unposed3d.geometry.views import windowed
@@ -23,7 +25,7 @@ from unposed3d.scene.world.windows import Window
 
 # Splats are drawn at least a pixel wide, so a distant car would swell. It is drawn larger, and shrunk.
 FINEST_NEEDED, MOST_ENLARGED = 64, 12  # pixels a metre, and times
-ASSET_BLUR = 0.009  # metres: σ of an edge in an asset's texture
+MOST_EDGE_BLUR = 0.009  # metres; sharpening can't undo more
 FAINT = 0.05  # the alpha under which a pixel's depth means little
 
 
@@ -59,7 +61,7 @@ def draw(car: PlacedCar, surroundings: Surroundings, look: CameraResponse) -> La
     distance = layers[4] / (layers[3] * frame.camera_rays(window)[..., 2]).clamp_min(1e-4)
     distance = distance.where(solid, distance[solid].mean())
 
-    own_blur = math.sqrt((1 - times**-2) / 12 + BLUR_VARIANCE / times**2 + (ASSET_BLUR * density) ** 2)
+    own_blur = math.sqrt((1 - times**-2) / 12 + BLUR_VARIANCE / times**2 + (_edge_blur(car.vehicle) * density) ** 2)
     layers = look.focused(layers[:4], own_blur)
     if frame.splats is None:
         openness = surroundings.openness(window, distance, car.pose)
@@ -67,6 +69,12 @@ def draw(car: PlacedCar, surroundings: Surroundings, look: CameraResponse) -> La
         openness = _behind_splats(car, frame, frame.splats, window)
     opacity = layers[3] * (1 - F.avg_pool2d((drawn.alpha - drawn.opacity)[None], times)[0])
     return Layer(window, layers[:3], layers[3], opacity, distance, openness)
+
+
+@per_vehicle
+def _edge_blur(vehicle: Vehicle) -> float:
+    """σ of an edge in the car's texture, in metres. Most splats lie on edges, where their sizes differ."""
+    return min(float(vehicle.splats.scales.amax(1).median()), MOST_EDGE_BLUR)
 
 
 def _behind_splats(car: PlacedCar, frame: Frame, scene: Splats, window: Window) -> Tensor:

@@ -12,6 +12,7 @@ from torch import Tensor
 from unposed3d.asset import Vehicle
 from unposed3d.asset.contact import GroundMap
 from unposed3d.asset.viewing import contact_of
+from unposed3d.body.skin import areas_of
 from unposed3d.geometry.boxes import moved
 from unposed3d.geometry.images import blur, luma, ramp
 from unposed3d.scene.measuring.daylight import Daylight
@@ -20,7 +21,7 @@ from unposed3d.scene.measuring.surroundings import Surroundings
 from unposed3d.scene.world.windows import Window
 
 STEP = 0.03  # metres
-SLABS, POINTS = 5, 3000  # a car's shadow is that of so many convex slices of so many of its splats
+SLABS, POINTS = 5, 3000  # a car's shadow is that of so many convex slices of so many points spread evenly over it
 LOWEST_SUN = 8.0  # degrees; a lower sun casts the same shadow
 EDGE = 0.022  # metres of penumbra at the ground
 ROW_SAMPLES = 3  # a pixel far away covers a long strip of road
@@ -32,7 +33,8 @@ TEXTURE = 1.2  # pixels of the ground's own grain, which isn't shade
 
 def cast_shadow(vehicle: Vehicle, sun: Tensor, softness: float) -> GroundMap:
     """The share of the sun that the car hides. `sun` points at it, in the vehicle frame."""
-    points = vehicle.splats.means[:: math.ceil(len(vehicle.splats) / POINTS)]
+    areas = areas_of(vehicle.splats).cumsum(0)
+    points = vehicle.splats.means[torch.searchsorted(areas, (torch.arange(POINTS) + 0.5) / POINTS * areas[-1])]
     heights = points[:, 2].clamp(0, vehicle.height)
     fallen = points[:, :2] - heights[:, None] * sun[:2] / sun[2].clamp_min(math.sin(math.radians(LOWEST_SUN)))
     window = Window.around(fallen / STEP, 3 * (EDGE + softness * vehicle.height) / STEP)
