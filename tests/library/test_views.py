@@ -53,9 +53,8 @@ def test_plain_photos_are_taken_evenly():
     assert best_views(frames[:5], 8) == frames[:5]
 
 
-def test_a_live_photo_counts_as_a_photo():
-    still, clip, walk = (Observation(Path(name)) for name in ("IMG_1.HEIC", "IMG_1.MOV", "walk.mp4"))
-    assert best_views([still, clip], 8) == [still]
+def test_a_clip_is_passed_on_whole():
+    walk = Observation(Path("walk.mp4"))
     assert best_views([walk], 8) == [walk]
 
 

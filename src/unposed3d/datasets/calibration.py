@@ -13,10 +13,9 @@ from torch import Tensor
 
 from unposed3d.datasets.folders import frame_of
 from unposed3d.datasets.parsing import numbers
-from unposed3d.geometry import rigid_matrix
 from unposed3d.geometry.lens import Distortion
 from unposed3d.photos.images import FORMATS
-from unposed3d.photos.observation import Observation
+from unposed3d.photos.observation import Observation, rigid_pose
 
 OPENGL_TO_OPENCV = torch.diag(torch.tensor([1.0, -1.0, -1.0, 1.0]))
 SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
@@ -39,12 +38,7 @@ def pinhole(fx: float, fy: float, cx: float, cy: float) -> Tensor:
 
 
 def checked_pose(values: Any) -> Tensor:
-    pose = numbers(values, "a pose", 4, 4)
-    turn = pose[:3, :3]
-    rigid = rigid_matrix(turn, pose[:3, 3])  # ARKit's last rows, for one, end in 0.9999999
-    if (turn @ turn.T - torch.eye(3)).abs().max() > 0.01 or turn.det() < 0 or (pose - rigid).abs().max() > 1e-4:
-        raise ValueError("a pose must be a rotation and a translation, row by row")
-    return rigid
+    return rigid_pose(numbers(values, "a pose", 4, 4))
 
 
 def pose_from_opengl(camera_to_world: Any) -> Tensor:

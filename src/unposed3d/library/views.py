@@ -28,11 +28,8 @@ def best_views(
 
     With `neighbours`, places that are left go to views from the same directions, which add detail.
     """
-    stills = {frame.photo.with_suffix("") for frame in frames if not is_video(frame.photo)}
-    # A phone's live photo is a still with a clip of the same name.
-    frames = [frame for frame in frames if not (is_video(frame.photo) and frame.photo.with_suffix("") in stills)]
     if any(is_video(frame.photo) for frame in frames):
-        return frames  # reconstruction picks a clip's views, or says why it can't
+        return list(frames)  # reconstruction picks a clip's views, or says why it can't
 
     merits = _merits(frames, size)
     good = (merits >= WORTH_USING * merits.max()).nonzero()[:, 0]

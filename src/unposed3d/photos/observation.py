@@ -4,9 +4,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic
 
+import torch
 from torch import Tensor
 from typing_extensions import TypeVar
 
+from unposed3d.geometry import rigid_matrix
 from unposed3d.geometry.lens import Distortion
 from unposed3d.photos.images import ImageSource
 
@@ -27,3 +29,12 @@ class Observation(Generic[Source]):
     visible: float = 1.0  # the share of the car that is neither hidden nor cut off, where labels tell
     scan_pose: Tensor | None = None  # like `pose`, but from a frame that isn't known to be the vehicle's
     obstacles: tuple[Corners, ...] = field(default=(), repr=False)  # boxes of labelled things nearer than the car
+
+
+def rigid_pose(pose: Tensor) -> Tensor:
+    """A [4, 4] matrix with an exact last row. Raises ValueError if it isn't a pose."""
+    turn = pose[:3, :3]
+    rigid = rigid_matrix(turn, pose[:3, 3])  # ARKit's last rows, for one, end in 0.9999999
+    if (turn @ turn.T - torch.eye(3)).abs().max() > 0.01 or turn.det() < 0 or (pose - rigid).abs().max() > 1e-4:
+        raise ValueError("a pose must be a rotation and a translation, row by row")
+    return rigid

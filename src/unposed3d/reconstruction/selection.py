@@ -63,9 +63,11 @@ def select(model: Model, found: Sequence[tuple[Observation[ImageSource], Sightin
     for number, reading in readings.items():
         if reading.familiarity < model.config.least_familiarity * strictness(sightings[number]):
             reasons[number] = NOT_A_CAR
-    # A sliver's camera can't be told from its picture, so it is used only with a pose, or for want of better.
+    # A cut car's camera can't be told from its picture, so it is used only with a pose, or for want of better.
     cuts = {number: cut_level(sightings[number]) for number in remaining()}
-    reasons |= {n: SLIVER for n, cut in cuts.items() if cut > min(cuts.values()) and found[n][0].pose is None}
+    for number, cut in cuts.items():
+        if cut > max(min(cuts.values()), found[number][0].pose is not None):
+            reasons[number] = SLIVER
     if any(found[number][0].pose is None for number in remaining()):  # else a track vouches for them
         numbers = remaining()
         reasons |= {numbers[row]: ANOTHER_CAR for row in _strangers(model, [readings[n] for n in numbers])}

@@ -8,14 +8,16 @@ import roma
 import torch
 from torch import Tensor
 
-from unposed3d.geometry import Cameras, intrinsic_matrix, rigid_matrix
+from unposed3d.geometry import Cameras, intrinsic_matrix
 from unposed3d.geometry.cameras import guessed_camera, turned
 from unposed3d.geometry.lens import Distortion, pixels_of, rays_of
 from unposed3d.geometry.views import STRAIGHT_MARGIN, View, close_up, windowed
 from unposed3d.photos import Photo, Sighting
+from unposed3d.photos.observation import rigid_pose
 from unposed3d.photos.photo import check_focal
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.notices import Notice, NoticeKind
+from unposed3d.runtime.reading import reading
 
 # Standard deviations of the log focal length.
 GIVEN_STD, EXIF_STD, PREDICTED_STD = 0.0, 0.03, 0.15
@@ -62,7 +64,8 @@ class Shot:
         size, turn = (photo.width, photo.height), view.camera.rotation
         shot = Shot(photo.name, view, size, to_photo, std, sighting.warnings, distortion, turn)
         if pose is not None:
-            shot = replace(shot, labelled_pose=_checked_pose(pose, photo.name))
+            with reading(f"the pose of {photo.name}"):
+                shot = replace(shot, labelled_pose=rigid_pose(pose.float()))
             check_sees_car(shot.at_label().view, photo.name)
         return shot.seen_by(replace(view.camera, world_to_camera=torch.eye(4)))
 
@@ -136,15 +139,6 @@ def check_sees_car(view: View, photo: object) -> None:
         raise InputError(f"the pose of {photo} puts the car {distance:.0f} m away; give metres, not millimetres")
     if middle @ ray <= 0 or torch.linalg.cross(middle, ray).norm() > MOST_MISS:
         raise InputError(f"the pose of {photo} puts the car away from its mask; check its direction, axes and units")
-
-
-def _checked_pose(pose: Tensor, name: str) -> Tensor:
-    pose = pose.float()
-    turn = pose[:3, :3]
-    rigid = rigid_matrix(turn, pose[:3, 3])
-    if not (turn @ turn.T).allclose(torch.eye(3), atol=0.01) or turn.det() < 0 or not pose.allclose(rigid, atol=1e-4):
-        raise InputError(f"the pose of {name} must be a rotation and a translation, row by row")
-    return rigid
 
 
 def _checked_intrinsics(matrix: Tensor, photo: Photo) -> Tensor:

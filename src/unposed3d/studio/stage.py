@@ -64,7 +64,8 @@ class Stage:
         self._scene.add_line_segments("/car/forward", arrow, INK, thickness=0.025)
         self._scene.add_label("/car/front", "front", position=tip - np.array([0, 0, 0.08]), anchor="top-center")
         for number, entry in enumerate(vehicle.cameras, 1):
-            self._add_camera(number, entry)
+            if not entry.left_out:
+                self._add_camera(number, entry)
 
     def _add_camera(self, number: int, entry: PhotoCamera) -> None:
         camera = entry.camera

@@ -12,13 +12,15 @@ from unposed3d.body import Shape
 from unposed3d.body.space import denting_modes, piece_modes
 from unposed3d.geometry import rigid_matrix
 from unposed3d.geometry.images import ramp
+from unposed3d.reconstruction.shape.camera_corrections import pivot_in
 from unposed3d.reconstruction.shape.predict import TYRE_MARGIN
 from unposed3d.reconstruction.shape.solver import FitLevel, Fitter, Prior
 from unposed3d.reconstruction.shots import Shot
 
 # Standard deviations: how far the network, or a label, is usually wrong.
 POSE_STD = (0.03, 0.03, 0.02, 0.06, 0.06, 0.03)  # see camera_corrections.CORRECTIONS
-LABEL_STD = (0.03, 0.04, 0.03, 0.12, 0.08, 0.04)
+LABEL_STD = (0.03, 0.04, 0.03, 0.12, 0.08)
+LABEL_DEPTH_STD = 0.2  # metres, however far the car is
 SHAPE_STD = (0.18, 0.7)  # as a share of how much cars differ, in the first mode and from the eighth on
 STAGES = (
     FitLevel(3, 0.06),
@@ -39,12 +41,16 @@ def _keeping_size(shape: Shape, modes: Tensor) -> Tensor:
     return modes - growth @ stretches
 
 
+def _pose_std(shot: Shot) -> tuple[float, ...]:
+    if shot.labelled_pose is None:
+        return POSE_STD
+    return *LABEL_STD, LABEL_DEPTH_STD / float(pivot_in(shot.view.camera).norm())
+
+
 def refine_geometry(shape: Shape, shots: Sequence[Shot], modes: Tensor, size_known: bool) -> tuple[Shape, list[Shot]]:
     """The fitted shape, and the shots with their fitted cameras and misfits."""
     fitter = Fitter([shot.view for shot in shots], TYRE_MARGIN)
-    cameras = torch.tensor(
-        [(*(POSE_STD if shot.labelled_pose is None else LABEL_STD), shot.focal_std) for shot in shots]
-    )
+    cameras = torch.tensor([(*_pose_std(shot), shot.focal_std) for shot in shots])
     lenses = torch.tensor([(*shot.photo_size, round(shot.focal, 1)) for shot in shots])
     same_lens = (lenses == lenses[:, None]).all(-1)
     least, most = torch.tensor(SHAPE_STD)
