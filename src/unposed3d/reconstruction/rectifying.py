@@ -11,6 +11,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import roma
 import torch
@@ -20,6 +21,7 @@ from unposed3d.model.camera_head import CameraCode, describe_lens
 from unposed3d.model.weights import Model
 from unposed3d.reconstruction.encoding import Encoded, encode
 from unposed3d.reconstruction.protrusions import without_protrusions
+from unposed3d.reconstruction.shape.occlusion import with_hidden_parts
 from unposed3d.reconstruction.shape.predict import predict
 from unposed3d.reconstruction.shape.refine import refine_geometry
 from unposed3d.reconstruction.shots import EXIF_STD, GIVEN_STD, PREDICTED_STD, Shot
@@ -31,6 +33,7 @@ ROLLED, LEVEL = math.radians(3), math.radians(1)  # the predicted rolls at which
 ROLL_GAIN, ROLL_STEPS = 1.5, 4  # the network reports a little over half of a large roll
 ORDINARY = 0.8  # the familiarity above which nothing is taken to be open
 CLEAR_GAIN = 0.04  # in familiarity
+CLEAR_FIT = 0.7  # of the misfit
 SQUASHED = 0.18  # of the log stretch: 3.5 standard deviations on sellers' photos
 STALE_LENS = 2 * PREDICTED_STD  # of the log focal length
 
@@ -52,7 +55,10 @@ class Reading:
 
 def joined(readings: Sequence[Reading]) -> Encoded:
     columns = ([getattr(reading.encoded, field.name)[0] for reading in readings] for field in fields(Encoded))
-    return Encoded(*((Cameras if isinstance(rows[0], Cameras) else torch).stack(rows) for rows in columns))
+    stacked: list[Any] = [
+        Cameras.stack(rows) if isinstance(rows[0], Cameras) else torch.stack(rows) for rows in columns
+    ]
+    return Encoded(*stacked)
 
 
 @dataclass(frozen=True)
@@ -88,10 +94,13 @@ class Rectifier:
         with autocast():
             return self.model.network.locate(encoded.features[None], encoded.lenses[None])[0][0, 0]
 
-    def _misfit(self, reading: Reading) -> float:
+    def _misfit(self, reading: Reading, may_be_hidden: bool = False) -> float:
         coarse = predict(self.model, [reading.shot], reading.encoded)
         assert coarse.shape
-        return refine_geometry(coarse.shape, coarse.shots, self.model.shape_space.modes, False)[1][0].misfit
+        (shot,) = coarse.shots
+        if may_be_hidden:
+            shot = replace(shot, view=with_hidden_parts(shot.view, coarse.splats)[0])
+        return refine_geometry(coarse.shape, [shot], self.model.shape_space.modes, False)[1][0].misfit
 
     def _roll(self, reading: Reading) -> float:
         """Radians clockwise, of the car's vertical in the picture."""
@@ -114,7 +123,10 @@ class Rectifier:
             return reading
         trimmed = (self._read(replace(reading.shot, view=view)) for view in without_protrusions(reading.shot.view))
         best = max(trimmed, key=lambda option: option.familiarity, default=reading)
-        if best.familiarity < reading.familiarity + CLEAR_GAIN or self._misfit(best) >= self._misfit(reading):
+        if best.familiarity < reading.familiarity + CLEAR_GAIN:
+            return reading
+        # What shows of a car above a wall sticks out like a door, but fits once the rest is taken to be hidden.
+        if self._misfit(best, may_be_hidden=True) > CLEAR_FIT * self._misfit(reading, may_be_hidden=True):
             return reading
         return best.warned(NoticeKind.OPEN_DOOR, "an open door or lid seems to stick out; it isn't part of the shape")
 
