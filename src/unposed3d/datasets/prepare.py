@@ -66,7 +66,8 @@ def _masked(frame: Observation, finder: CarFinder) -> Iterator[MaskedPhoto]:
     if is_video(frame.photo):
         sightings = sightings_in_video(frame.photo, finder)
     else:
-        sightings = [finder.find(load_photo(frame.photo), frame.box, frame.mask)]
+        finder = replace(finder, keep_people=frame.mask is not None)  # so that masked sets need no detector
+        sightings = [finder.find(load_photo(frame.photo), frame.box, frame.mask, frame.obstacles)]
     if all(sighting.flaw for sighting in sightings):
         raise NoVehicleError(sightings[0].flaw)
     for sighting in (sighting for sighting in sightings if not sighting.flaw):
