@@ -30,7 +30,7 @@ SMALLEST_PANEL = 5  # texels from its middle to its edge, for a patch to be anot
 BAND = 31  # texels along the car; what is longer is a reflection or a crease
 BOLD = (0.045, 0.09)  # mean log differences from a band, from speckle to a fitting
 GAP_DEPTH, FITTING_DEPTH = 5.0, 3.0  # powers of the photos' darkening; a gap is narrower and deeper than they show it
-TILT = (1.6, 4.0)  # radians that a crease turns up for each log brightening, of dark paint and of pale
+TILT = (1.1, 4.2)  # radians that a crease turns up for each log brightening, of dark paint and of pale
 MOST_TILT = 0.3
 
 
@@ -123,7 +123,7 @@ def _relief(skin: Skin, colors: Tensor, image: Tensor, plain: Tensor, paint: Ten
     gaps = ramp(smoothed(torch.from_numpy(ndimage.median_filter(lines, (1, 11, 1))), (2.0, 0.7)), 0.015, 0.04)
     bold = ramp(smoothed((tone - bands).square(), 2.0).sqrt() * (1 + 2 * pale), *BOLD)
     upright = ramp(skin.normals[..., 2], 0.9, 0.6)
-    kept = torch.maximum(GAP_DEPTH * gaps, FITTING_DEPTH * bold) * upright
+    kept = torch.maximum(GAP_DEPTH * gaps, FITTING_DEPTH * bold * ramp(paint.max(), 0.1, 0.45)) * upright
     long = local_mean(bands, plain + 1e-4, (1.0, 20 - 13 * pale))
     creases = (long - local_mean(long, plain + 1e-4, (6.0, 0.0))).mean(0) * upright
     creases *= pale + (1 - pale) * ramp(skin.normals[..., 1], 0.5, 0.9)  # at the ends, reflections don't run in bands
