@@ -53,6 +53,7 @@ def test_options_reach_the_reconstruction():
     main(["reconstruct", str(DEMO_PICTURE), *options.split()])
     vehicle = Vehicle.load("car")
     assert vehicle.length == 4.2
+    assert vehicle.body.materials.transmission.any()
     np.testing.assert_allclose(vehicle.cameras[0].intrinsics[0], [2000, 0, 550], atol=0.1)
 
 

@@ -73,7 +73,7 @@ def reconstruct(
         )
     except ValueError as error:
         raise InputError(str(error)) from error
-    finders = {name: source for name, source in (("detector", detector), ("segmenter", segmenter)) if source}
+    usual = unposed3d.CarFinder()
     vehicle = unposed3d.reconstruct(
         photos,
         boxes=corners or None,
@@ -83,7 +83,7 @@ def reconstruct(
         refine=refine,
         model=model,
         keep_plates=keep_plates,
-        finder=unposed3d.CarFinder(**finders),
+        finder=unposed3d.CarFinder(detector or usual.detector, segmenter or usual.segmenter),
         encoder=encoder,
         distortion=[lens] * len(matrices) if lens else None,
         size=size,

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from unposed3d.asset import Body, Category, ModelIdentity, PhotoCamera, Vehicle
 from unposed3d.asset.category import category_of
+from unposed3d.asset.lighting import with_materials
 from unposed3d.body import Shape
 from unposed3d.geometry import Splats, rigid_matrix
 from unposed3d.geometry.lens import Distortion
@@ -187,6 +188,7 @@ def build_vehicle(
         confidence=verdict.confidence,
         category=category_of(body.shape) if body else Category.CAR,
     )
+    vehicle = with_materials(vehicle)
     return replace(vehicle, preview=draw_preview(vehicle, [shot.view for shot in placed]))
 
 
