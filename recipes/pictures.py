@@ -1,6 +1,6 @@
-"""Redraws the demo's input and the README's sheet of cars.
+"""Redraws the README's sheet of cars and, given `demo`, the demo's input.
 
-python recipes/pictures.py ../shared/data/turntable/train
+python recipes/pictures.py ../shared/data/turntable/train [demo]
 """
 
 import sys
@@ -9,15 +9,17 @@ from pathlib import Path
 import torch
 
 import unposed3d
-from unposed3d.asset.viewing import all_round, cameras_around, to_image
+from unposed3d.asset.viewing import cameras_around, staged, to_image
 from unposed3d.cli.assets import DEMO_PICTURE
 from unposed3d.datasets import read_posed_cars
 from unposed3d.geometry.images import blur
 from unposed3d.render import render
+from unposed3d.render.skies import preset
 
 DEMO_CAR = 100  # cars are given by rank; every tenth is never trained on
 SHEET = ((130, 2), (40, 3), (150, 6), (230, 13))  # a car, and the one view that it is made from
-TILE = (330, 190)
+LOOKS = ((40, None, ()), (-55, "day", ()), (140, "sunset", ("tail", "brake")))  # azimuth, light and lamps
+TILE = (560, 300)
 
 
 def draw_demo(data: Path) -> None:
@@ -37,10 +39,15 @@ def draw_sheet(data: Path) -> None:
     cars, rows = read_posed_cars(data), []
     for rank, view in SHEET:
         vehicle = unposed3d.reconstruct([cars[rank].frames[view].photo])
-        rows.append(torch.cat([*all_round(vehicle, *TILE)[[3, 0, 1, 2, 4]]], -1))
+        tiles = []
+        for azimuth, light, lamps in LOOKS:
+            camera = cameras_around(vehicle, [(azimuth, 9)], *TILE)[0]
+            tiles.append(staged(vehicle, camera, light and preset(light), lamps))
+        rows.append(torch.cat(tiles, -1))
     to_image(torch.cat(rows, -2)).save(Path(__file__).parents[1] / "docs/cars.jpg", quality=90)
 
 
 if __name__ == "__main__":
-    draw_demo(Path(sys.argv[1]))
     draw_sheet(Path(sys.argv[1]))
+    if "demo" in sys.argv[2:]:
+        draw_demo(Path(sys.argv[1]))

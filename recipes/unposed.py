@@ -6,7 +6,6 @@ recalled_sizes.csv is model-labelled: a language model recalled the published si
 specifications lack, and of the listed cars that it recognised. They were not checked against a source.
 """
 
-import csv
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +14,7 @@ import torch
 
 from unposed3d.datasets import read_cars
 from unposed3d.datasets.catalogue import read_catalogue
+from unposed3d.datasets.parsing import parse_number, read_table
 from unposed3d.datasets.prepare import prepare
 
 HELD_BACK = ("0", "3", "5")  # the endings of the test and development listings
@@ -22,9 +22,9 @@ STUDIO_PHOTOS = 7  # of each car's 16
 
 
 def recalled_sizes() -> dict[str, torch.Tensor]:
-    with Path(__file__).with_name("recalled_sizes.csv").open() as file:
-        _, *rows = csv.reader(file)
-    return {name: torch.tensor([float(side) for side in sides]) for name, *sides in rows}
+    sides = ("length", "width", "height")
+    rows = read_table(Path(__file__).with_name("recalled_sizes.csv"), "name", *sides)
+    return {row["name"]: torch.tensor([parse_number(row[side]) for side in sides]) for _, row in rows}
 
 
 def main(data: Path, out: Path) -> None:

@@ -32,17 +32,19 @@ def evaluate(data, *options):
 
 def test_the_street_views_are_those_of_the_protocol(shared_data):
     for folder, expected in (("kitti", (21, 91)), ("kitti/object", (12, 12)), ("kitti/tracking", (9, 79))):
-        subjects = list(street.subjects(shared_data / folder))
+        subjects = [each for each in street.subjects(shared_data / folder) if not each.group.endswith(street.VANS)]
         assert (len(subjects), sum(len(subject.cases) for subject in subjects)) == expected
+    groups = [subject.group for subject in street.subjects(shared_data / "street/val/object")]
+    assert (groups.count("object"), groups.count("object vans")) == (142, 10)
     pairs = [(case.inputs[0], target) for subject in subjects for case in subject.cases for target in case.targets]
     assert {int(later.photo.stem) - int(earlier.photo.stem) for earlier, later in pairs} == {5}
 
 
 def test_street_vehicles_weigh_equally_and_a_refusal_is_the_wrong_way():
     subject, case = street.Subject("", "", torch.tensor([3.0, 1.6, 1.55]), []), street.Case([])
-    often = [street.Trial(case, [1.0], {"length": 0.1})] * 9
-    once = [street.Trial(case, [10.0], {"length": 0.3})]
-    refused = [street.Trial(case, [180.0], refusal="a bus")]
+    often = [street.StreetTrial(case, [1.0], {"length": 0.1})] * 9
+    once = [street.StreetTrial(case, [10.0], {"length": 0.3})]
+    refused = [street.StreetTrial(case, [180.0], refusal="a bus")]
     summary = street.summarize([(subject, trials) for trials in (often, once, refused)])
     expected = {"azimuth": 10, "wrong_way": 1 / 3, "refused": 1 / 3, "length": 0.2, "constant_length": 0.3, "views": 11}
     assert {key: summary[key] for key in expected} == pytest.approx(expected)

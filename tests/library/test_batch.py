@@ -46,7 +46,7 @@ def calls(small_vehicle, monkeypatch, tmp_path):
 
     made = []
     monkeypatch.setattr(building, "reconstruct_observations", reconstruct)
-    monkeypatch.setattr(building, "_load_models", lambda car, settings: None)
+    monkeypatch.setattr(building, "_load_models", lambda settings: None)
     monkeypatch.chdir(tmp_path)
     return made
 

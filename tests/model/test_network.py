@@ -1,11 +1,7 @@
-import json
-
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from safetensors import safe_open
-from safetensors.torch import load_file, save_file
 
 from tests.toys import camera_at, photograph, toy_vehicle
 from unposed3d import ModelError
@@ -75,18 +71,6 @@ def test_weights_survive_saving(tmp_path):
     assert BUNDLED.stat().st_size < 40e6
     load_model().save(tmp_path / "model.safetensors")
     assert load_model(tmp_path).sha256 == load_model().sha256
-
-
-def test_weights_of_format_version_1_load_and_keep_their_sizes(tmp_path):
-    tensors = {name: tensor for name, tensor in load_file(BUNDLED).items() if name != "regressor.unfamiliar"}
-    with safe_open(BUNDLED, "pt") as stored:
-        header = json.loads(stored.metadata()["unposed3d"]) | {"format_version": 1}
-    del header["config"]["least_familiarity"]
-    save_file(tensors, tmp_path / "model.safetensors", {"unposed3d": json.dumps(header)})
-    model, size = load_model(tmp_path), torch.tensor([4.9, 1.9, 1.7])
-    assert torch.equal(model.regressor.reconsidered(size, torch.zeros(1)), size)
-    assert model.config.least_familiarity == 0
-    assert (load_model().regressor.reconsidered(size, torch.zeros(1)) < size).all()
 
 
 @pytest.mark.parametrize("content", [None, b"", b"not safetensors at all"])

@@ -6,11 +6,12 @@ from PIL import Image
 from tests.toys import camera_at, photograph, toy_vehicle, write_posed_car
 from unposed3d import InputError
 from unposed3d.asset.viewing import to_image
+from unposed3d.render.skies import read_panorama
 from unposed3d.runtime.seeding import seeded
 from unposed3d.scene.harmonizing import load_teacher
 from unposed3d.training.config import Schedule
 from unposed3d.training.teacher import run
-from unposed3d.training.teacher.skies import Skies, directions, look_up, read_panorama, solid_angles
+from unposed3d.training.teacher.skies import Skies, directions, look_up, solid_angles
 from unposed3d.training.teacher.streets import Streets
 
 

@@ -88,7 +88,7 @@ def test_a_killed_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
     torch.testing.assert_close(load_file(train([data], tmp_path / "broken", PAPER_LIKE)), unbroken, atol=0, rtol=0)
     assert len(steps_taken) == 4
 
-    with pytest.raises(unposed3d.InputError, match=r"other settings \(seed\)"):
+    with pytest.raises(unposed3d.InputError, match=r"other data or settings \(seed\)"):
         train([data], tmp_path / "broken", replace(PAPER_LIKE, seed=1))
 
 

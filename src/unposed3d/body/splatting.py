@@ -15,14 +15,16 @@ from unposed3d.body.parts import Part
 from unposed3d.body.shape import SHOULDER, Shape
 from unposed3d.body.surface import ARCH_GAP, WHEELS, Surface, onto_stalk, wheel_chart, wheel_reach
 from unposed3d.geometry import Splats, colors_to_sh
+from unposed3d.geometry.images import ramp
 
-SPREAD = 0.62  # a splat's standard deviation, in steps to its neighbours
-OPACITY = 0.97
+SPREAD = 0.72  # a splat's standard deviation, in steps to its neighbours
+OPACITY = 0.85  # a more opaque splat hides its farther neighbours, which shifts and aliases the picture
 INSET = 0.017  # metres; splats sit under the surface because their soft edges reach beyond it
 MAX_ELONGATION = 3.0
 THICKNESS = 0.001
 SHADE = 0.03  # the colour of the underside and the wheel wells
-TREAD_STEPS = (96, 10)  # around and across a tyre
+TREAD_STEPS = (144, 14)  # around and across a tyre
+GROOVES, GROOVE_TONE = [3, 6, 7, 10], 0.35  # steps across; the shoulders beyond them have a notch every third step
 LINER_STEPS = (48, 8)  # around and across a wheel well
 DISC_STEPS = 20
 STALK_STEPS = (10, 12)  # along and around
@@ -77,13 +79,23 @@ def _disc(hub: Tensor, radius: Tensor, y: Tensor, facing: float) -> list[Tensor]
     return [points, *(step.expand_as(points) for step in steps)]
 
 
+def _tread_tones() -> Tensor:
+    """[around, across, 1]. Ribs are dustier than the tyre's wall."""
+    tones = torch.full((*TREAD_STEPS, 1), 1.25)
+    tones[:, GROOVES] = tones[::3, : GROOVES[0]] = tones[::3, GROOVES[-1] :] = GROOVE_TONE
+    return tones
+
+
 def _tyres(shape: Shape, color: Tensor) -> list[Splats]:
     """The tread and the inner face of both left wheels."""
     clouds = []
     for hub, (_, y, radius, width) in zip(shape.hubs, shape.wheels, strict=True):
         edge = SHOULDER * radius / 2
-        tread = _band(hub, radius - INSET / 2, y - edge, y - width + edge, TREAD_STEPS)
-        clouds.append(flat_splats(*(part.flatten(0, 1) for part in tread), color=color))  # type: ignore[misc]
+        points, around, _ = _band(hub, radius - INSET / 2, y - edge, y - width + edge, TREAD_STEPS)
+        rounding = ramp(torch.linspace(-1, 1, TREAD_STEPS[1]).abs(), 0.55, 1)[:, None].square() * SHOULDER / 3
+        points = points + rounding * (hub - points) * torch.tensor([1, 0, 1])
+        tread = (points, around, torch.gradient(points, dim=1)[0], color * _tread_tones())
+        clouds.append(flat_splats(*(part.flatten(0, 1) for part in tread)))
         clouds.append(flat_splats(*_disc(hub, radius - INSET, y - width + edge, facing=-1)))
     return clouds
 

@@ -19,19 +19,19 @@ GOOD_ENOUGH = 0.72  # of the best wheel's quality
 
 def in_tyre(picture: Tensor, rim: float, tone: float) -> Tensor:
     """A wheel's picture [3, texels, texels] with plain rubber of about `tone` outside the radius `rim`."""
-    reach = wheel_reach()
+    reach = wheel_reach(picture.shape[-1])
     rubber = tone * (0.75 + 0.4 * torch.sin(torch.pi * ramp(reach, rim + 0.02, 1)))
     return torch.lerp(picture, rubber, ramp(reach, rim - 0.01, rim + 0.03))
 
 
 @cache
-def stock_wheel() -> Tensor:
+def stock_wheel(texels: int = WHEEL_TEXELS) -> Tensor:
     """A plain alloy wheel with five pairs of spokes [3, texels, texels]."""
-    x, z = (pixel_centres(WHEEL_TEXELS, WHEEL_TEXELS) - WHEEL_TEXELS / 2).unbind(-1)
-    reach, sector = wheel_reach(), 2 * torch.pi / 5
+    x, z = (pixel_centres(texels, texels) - texels / 2).unbind(-1)
+    reach, sector = wheel_reach(texels), 2 * torch.pi / 5
     off_spoke = (((torch.atan2(z, x) % sector - sector / 2).abs() - 0.2).abs() * reach).abs()
     metal = torch.stack([1 - ramp(off_spoke, 0.025, 0.065), 1 - ramp(reach, 0.17, 0.22), ramp(reach, 0.61, 0.65)])
-    rim = 0.09 + metal.amax(0) * (0.45 + 0.15 * ramp(reach, 0.05, 0.3) - 0.05 * z / WHEEL_TEXELS * 4)
+    rim = 0.09 + metal.amax(0) * (0.45 + 0.15 * ramp(reach, 0.05, 0.3) - 0.05 * z / texels * 4)
     return in_tyre(rim.expand(3, -1, -1), STOCK_RIM, 0.105)
 
 

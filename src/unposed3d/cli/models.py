@@ -7,7 +7,9 @@ from typing import Annotated, Literal
 from tyro.conf import arg
 
 from unposed3d.cli.extras import require_extra
+from unposed3d.cli.printing import say
 from unposed3d.runtime.errors import InputError
+from unposed3d.runtime.outputs import check_apart
 
 
 def prepare(
@@ -25,8 +27,7 @@ def prepare(
     """
     if max_photos < 1:
         raise InputError("--max-photos must be at least 1")
-    if out.resolve().is_relative_to(source.resolve()):
-        raise InputError(f"--out must be outside {source}")
+    check_apart(out, source)
     from unposed3d.datasets import read_cars
     from unposed3d.datasets.prepare import SKIPPED_FILE
     from unposed3d.datasets.prepare import prepare as prepare_set
@@ -34,9 +35,9 @@ def prepare(
     part = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))  # as torchrun sets them
     if tally := prepare_set(read_cars(source), out, max_photos, part):
         skipped = f" Skipped {tally.skipped:,} files: see {out / SKIPPED_FILE}" if tally.skipped else ""
-        print(f"Wrote {out}: {tally.photos:,} photos of {tally.cars:,} cars.{skipped}")
+        say(f"Wrote {out}: {tally.photos:,} photos of {tally.cars:,} cars.{skipped}")
     else:
-        print(f"Process {part[0]} of {part[1]} has made its shards. The last one to finish completes {out}.")
+        say(f"Process {part[0]} of {part[1]} has made its shards. The last one to finish completes {out}.")
 
 
 def train(
@@ -70,11 +71,11 @@ def train(
     start = start or ("bundled" if any(map(is_prepared, data)) else "scratch")
     if start == "scratch":
         weights = run.train(data, out, settings, only)
-        print(f"Wrote {weights}" if weights else f"Trained the {only}. Run again without --only to finish.")
+        say(f"Wrote {weights}" if weights else f"Trained the {only}. Run again without --only to finish.")
     elif only or preset != "bundled":
         raise InputError("--only and --preset are for training from scratch; add --start scratch")
     elif outcome := tuning.tune(data, out, settings, load_model(None if start == "bundled" else start)):
         from rich import print as show
 
         show(outcome.as_table())
-        print(f"Wrote {outcome.weights}")
+        say(f"Wrote {outcome.weights}")

@@ -26,7 +26,7 @@ def evaluate(
 
     Args:
         data: A data set in any layout of docs/datasets.md. By default, its layout chooses the benchmark.
-        benchmark: turntable, street, wild, scans, headings, confidence, insertion or harmonization.
+        benchmark: turntable, street, likeness, wild, scans, headings, confidence, insertion or harmonization.
         photos: The numbers of input photos to try. By default 1 4 8 for turntable, and 1 4 for scans.
         endings: For wild, how the names of the cars to score end, or `all`. By default 0 5.
         library: For insertion, the assets to insert.

@@ -6,8 +6,8 @@ NAME.EXT, a NAME.mask.png.
 
 from __future__ import annotations
 
-import csv
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +15,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from unposed3d.runtime.errors import InputError, brief_reason
+from unposed3d.datasets.parsing import parse_number, read_table, relative_path, tables_in
+from unposed3d.runtime.errors import InputError
+from unposed3d.runtime.reading import reading
 
 # Words for a body in a photo's label, and what the specifications call it.
 BODIES = {
@@ -29,6 +31,8 @@ BODIES = {
     "REGULAR": {"REG"},
 }
 FILLER = {"SUV", "MINIVAN", "VAN", "CARGO", "PICKUP", "CAB", "CLASS", "SERIES", "AND"}
+SPECIFIED = ("make", "model", "myr", "ol", "ow", "oh")
+SIDES = (50, 1200)  # centimetres
 AGREEMENT = 0.25  # the most that a model's trims may differ in length
 
 
@@ -47,23 +51,23 @@ class CatalogueModel:
 
 
 def _words(text: str) -> list[str]:
-    return re.findall(r"[A-Z0-9]+", text.upper())
-
-
-def _rows(path: Path) -> list[dict[str, str]]:
-    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        return [{key.strip(): value for key, value in row.items() if key} for row in csv.DictReader(file)]
+    """Without accents, so that Škoda is Skoda."""
+    return re.findall(r"[A-Z0-9]+", unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().upper())
 
 
 def _read_specifications(folder: Path) -> list[Specification]:
+    """A row that lacks a year or a side is left out."""
     found = []
-    for row in (row for path in sorted(folder.glob("*.csv")) for row in _rows(path)):
-        year, *centimetres = (row[key] for key in ("MYR", "OL", "OW", "OH"))
-        if all(value and value.strip().isdecimal() for value in (year, *centimetres)):
-            words = frozenset(_words(f"{row['MAKE']} {row['MODEL']}"))
-            found.append(
-                Specification(words, 1950 + (int(year) + 50) % 100, tuple(int(cm) / 100 for cm in centimetres))
-            )
+    for where, row in (row for table in tables_in(folder) for row in read_table(table, *SPECIFIED)):
+        if all(row.get(column, "N/A").upper() != "N/A" for column in SPECIFIED):
+            with reading(where):
+                year, *centimetres = (parse_number(row[column]) for column in SPECIFIED[2:])
+                if not all(SIDES[0] < side < SIDES[1] for side in centimetres):
+                    raise ValueError("OL, OW and OH must be in centimetres")
+            words, size = frozenset(_words(f"{row['make']} {row['model']}")), tuple(cm / 100 for cm in centimetres)
+            found.append(Specification(words, 1950 + (int(year) + 50) % 100, size))
+    if not found:
+        raise InputError(f"{folder} has no .csv table with a whole row of sizes")
     return found
 
 
@@ -82,16 +86,14 @@ def published_size(name: str, specifications: list[Specification]) -> Tensor | N
 
 def read_catalogue(photos: Path, specifications: Path, given: Mapping[str, Tensor] = {}) -> list[CatalogueModel]:
     """The models whose size is in the specifications or `given` by name, in sorted order."""
-    try:
-        table = _read_specifications(specifications)
-        listed: dict[str, list[Path]] = {}
-        for row in _rows(photos / "models.csv"):
-            listed.setdefault(row["model"], []).append(photos / row["photo"])
+    table = _read_specifications(specifications)
+    listed: dict[str, list[Path]] = {}
+    index = next((path for path in tables_in(photos) if path.stem.lower() == "models"), photos / "models.csv")
+    for where, row in read_table(index, "photo", "model"):
+        with reading(where):
+            listed.setdefault(row["model"], []).append(relative_path(photos, row["photo"]))
+    with reading(index):
         sizes = {name: given.get(name, published_size(name, table)) for name in sorted(listed)}
-    except KeyError as error:
-        raise InputError(f"a table in {photos} or {specifications} has no column {error}") from error
-    except (OSError, ValueError) as error:
-        raise InputError(f"can't read the catalogue in {photos}: {brief_reason(error)}") from error
     return [
         CatalogueModel("-".join(_words(name)), size, tuple(listed[name]))
         for name, size in sizes.items()

@@ -73,7 +73,7 @@ def _masked(frame: Observation, finder: CarFinder) -> Iterator[MaskedPhoto]:
     for sighting in (sighting for sighting in sightings if not sighting.flaw):
         pose = None if frame.intrinsics is None else frame.pose
         shot = Shot.of(sighting, frame.intrinsics, frame.distortion, pose).at_label()
-        yield MaskedPhoto(shot.view, shot.focal_known, posed=pose is not None)
+        yield MaskedPhoto(shot.view.shrunk(), shot.focal_known, posed=pose is not None)
 
 
 def _without_folders(error: Exception, car: Car) -> str:

@@ -17,7 +17,7 @@ from unposed3d.losses import Lpips, psnr, ssim
 from unposed3d.render import Rendering, render
 from unposed3d.runtime.precision import autocast
 
-WINDOW_PIXELS = 256
+WINDOW_PIXELS, OWN_VIEW_PIXELS = 256, 512
 WINDOW_MARGIN = 0.05  # on each side: the window is 1.1 times the longer side of the true mask's box
 FULL_DETAIL = 4096  # a car's height in pixels that no photo is shrunk to
 SHEET_TILE = (280, 176)
@@ -32,8 +32,8 @@ APPEARANCE_FIGURES = {
 class Target:
     """The square window on a car that assets are scored in. What depends on the photo alone is computed once."""
 
-    def __init__(self, view: View, lpips: Lpips) -> None:
-        self.view = view.reframed(window_on_car(view, WINDOW_PIXELS, WINDOW_PIXELS, WINDOW_MARGIN))
+    def __init__(self, view: View, lpips: Lpips, pixels: int = WINDOW_PIXELS) -> None:
+        self.view = view.reframed(window_on_car(view, pixels, pixels, WINDOW_MARGIN))
         self.lpips = lpips
 
     @cached_property
@@ -68,6 +68,14 @@ class Judge:
     def score(self, splats: Splats, frames: Sequence[int]) -> Scores:
         """Means over the numbered frames."""
         return means(self.targets[frame].score(splats) for frame in frames)
+
+
+def own_view_lpips(vehicle: Vehicle, frame: PosedFrame, lpips: Lpips) -> float:
+    """Of a one-photo asset, drawn through the camera that it reports, against that photo."""
+    target, found = Target(frame.load(FULL_DETAIL), lpips, OWN_VIEW_PIXELS), vehicle.cameras[0].camera
+    to_window = target.view.camera.intrinsics @ frame.camera.intrinsics.inverse()
+    camera = Cameras(found.world_to_camera, to_window @ found.intrinsics, OWN_VIEW_PIXELS, OWN_VIEW_PIXELS)
+    return target.score(vehicle.splats, camera)["lpips"]
 
 
 def beside_its_photo(photo: View, vehicle: Vehicle) -> list[Tensor]:

@@ -108,7 +108,7 @@ class Setup:
 
     @staticmethod
     def of(frame: Observation, vehicle: Vehicle) -> Setup:
-        sighting = CarFinder().find(load_photo(frame.photo), frame.box, frame.mask)
+        sighting = CarFinder(keep_plates=True, keep_people=True).find(load_photo(frame.photo), frame.box, frame.mask)
         image, camera = sighting.photo.pixels / 255, PosedFrame(frame).camera
         clear = torch.ones(image.shape[1:]) if sighting.hidden is None else (~sighting.hidden).float()
         views = [View(image, sighting.mask.float(), camera), View(erased(image, sighting.mask), clear, camera)]

@@ -9,7 +9,17 @@ from pathlib import Path
 import torch
 
 from unposed3d.datasets import Layout, read_cars, recognise_layout
-from unposed3d.evaluation import confidence, harmonization, headings, insertion, scans, street, turntable, wild
+from unposed3d.evaluation import (
+    confidence,
+    harmonization,
+    headings,
+    insertion,
+    likeness,
+    scans,
+    street,
+    turntable,
+    wild,
+)
 from unposed3d.evaluation.results import REPORT, Job, Results
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.outputs import check_apart
@@ -25,6 +35,7 @@ OPTIONAL = ("photos", "endings", "library")
 BENCHMARKS = {
     "turntable": Benchmark(turntable.run, ("photos",)),
     "street": Benchmark(street.run),
+    "likeness": Benchmark(likeness.run),
     "wild": Benchmark(wild.run, ("endings",)),
     "confidence": Benchmark(confidence.run),
     "harmonization": Benchmark(harmonization.run),

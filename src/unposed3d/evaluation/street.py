@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from rich.progress import track
 from torch import Tensor
 
-from unposed3d.asset import Vehicle
+from unposed3d.asset import Category, Vehicle
 from unposed3d.datasets import Car, Observation, kitti, nurec, read_cars, recognise_layout
 from unposed3d.datasets.kitti.labels import Label
 from unposed3d.datasets.posed import PosedFrame
@@ -31,12 +30,16 @@ MOST_TRUNCATION = 0.3
 LEAST_VISIBLE = 0.6  # outside KITTI, which has levels
 FRAMES_LATER = 5
 WRONG_WAY = 45  # degrees
+VANS = " vans"  # ends the name of their group
 CONSTANT_SIZE = (3.9, 1.6, 1.55)
 FIGURES = {
     "azimuth": ("Median azimuth error, °", ".1f"),
     "wrong_way": (f"Over {WRONG_WAY}° off", ".1%"),
     **SIZE_FIGURES,
     **{f"constant_{key}": (f"{label} of a constant size", style) for key, (label, style) in SIZE_FIGURES.items()},
+    "factor": ("Length factor: median of reported ÷ labelled", ".2f"),
+    "scatter": ("Length scatter, without that factor", ".1%"),
+    "constant_scatter": ("Length scatter of a constant size", ".1%"),
     "refused": ("Refused", ".1%"),
     "lpips": ("LPIPS in other views", ".3f"),
     "targets": ("Other views scored", "d"),
@@ -68,11 +71,12 @@ class StreetTrial:
     scores: Scores = field(default_factory=dict)
     targets: int = 0
     refusal: str = ""
+    length: float | None = None
 
 
 def _is_selected(label: Label) -> bool:
     tall = label.box[3] - label.box[1] >= LEAST_HEIGHT
-    return label.kind == "Car" and tall and label.occlusion in (0, 1) and label.truncation <= MOST_TRUNCATION
+    return label.kind in kitti.KINDS and tall and label.occlusion in (0, 1) and label.truncation <= MOST_TRUNCATION
 
 
 def _is_usable(frame: Observation) -> bool:
@@ -96,7 +100,7 @@ def subjects(data: Path) -> Iterator[Subject]:
     layout = recognise_layout(data)
     for car in kitti.read(data, _is_selected) if layout == "kitti" else read_cars(data, layout):
         if layout == "kitti":
-            group, cases = car.name.partition("/")[0], _kitti_cases(car)
+            group, cases = car.name.partition("/")[0] + VANS * (car.category == Category.VAN), _kitti_cases(car)
         elif layout == "nurec":
             group, cases = layout, [_nurec_case(car)]
         else:
@@ -108,7 +112,7 @@ def subjects(data: Path) -> Iterator[Subject]:
 def _masked(frame: Observation, car_height: int = FULL_DETAIL) -> View | None:
     """Under the data set's mask or an automatic one, if the finder sees a car there."""
     try:
-        sighting = CarFinder().find(load_photo(frame.photo), frame.box, frame.mask)
+        sighting = CarFinder(keep_plates=True, keep_people=True).find(load_photo(frame.photo), frame.box, frame.mask)
     except REFUSALS:
         return None
     return PosedFrame(frame).view(sighting.photo, sighting.mask, car_height)
@@ -136,13 +140,30 @@ def _run_subject(job: Job, subject: Subject, lpips: Lpips, sheets: dict[str, She
         looks = _appearance(vehicle, case, float(subject.size[0]), lpips, sheets["targets"] if shown else Sheet(0))
         if shown and sheets["cars"].has_room and (view := _masked(case.inputs[0])):
             sheets["cars"].add(*beside_its_photo(view, vehicle))
-        yield StreetTrial(case, errors, size_errors(size_of(vehicle), subject.size) | means(looks), len(looks))
+        yield StreetTrial(
+            case, errors, size_errors(size_of(vehicle), subject.size) | means(looks), len(looks), length=vehicle.length
+        )
 
 
 def weighted_median(values: Sequence[float], weights: Sequence[float]) -> float:
     """With equal weights, the usual median."""
     around = np.quantile(values, [0.5 - 1e-9, 0.5 + 1e-9], weights=weights, method="inverted_cdf")
     return float(around.mean())
+
+
+def factor_and_scatter(ratios: Sequence[float]) -> tuple[float, float]:
+    """The median of reported over labelled sizes, and the mean relative error once it is divided out."""
+    factor = float(np.median(ratios))
+    return factor, float(np.abs(np.divide(ratios, factor) - 1).mean())
+
+
+def _length_scores(vehicles: Sequence[tuple[Subject, list[StreetTrial]]]) -> Scores:
+    pairs = [(trial.length, float(each.size[0])) for each, trials in vehicles for trial in trials if trial.length]
+    if not pairs:
+        return {}
+    factor, scatter = factor_and_scatter([reported / labelled for reported, labelled in pairs])
+    constant = factor_and_scatter([1 / labelled for _, labelled in pairs])[1]
+    return {"factor": factor, "scatter": scatter, "constant_scatter": constant}
 
 
 def summarize(vehicles: Sequence[tuple[Subject, list[StreetTrial]]]) -> Scores:
@@ -157,17 +178,20 @@ def summarize(vehicles: Sequence[tuple[Subject, list[StreetTrial]]]) -> Scores:
         each.append(scores | {"wrong_way": sum(error > WRONG_WAY for error in own) / len(own)})
     targets = sum(trial.targets for _, trials in vehicles for trial in trials)
     counts = {"views": len(errors), "vehicles": len(vehicles), "targets": targets}
-    return {**counts, "azimuth": weighted_median(errors, weights), **means(each)}
+    return {**counts, "azimuth": weighted_median(errors, weights), **means(each), **_length_scores(vehicles)}
 
 
 def run(job: Job) -> Results:
-    chosen = list(islice(subjects(job.data), 0, None, job.every))
+    found = list(subjects(job.data))
+    vans = [subject for subject in found if subject.group.endswith(VANS)]  # too few to thin
+    chosen = [subject for subject in found if not subject.group.endswith(VANS)][:: job.every] + vans
     if not chosen:
         raise InputError(f"{job.data} has no car with a size, and a clear view with a box, intrinsics and a pose")
     lpips, sheets = Lpips(), {"cars": job.sheet(), "targets": job.sheet()}
     done = [(subject, list(_run_subject(job, subject, lpips, sheets))) for subject in track(chosen, "Evaluating")]
     groups = dict.fromkeys(subject.group for subject in chosen)
     summary = {group: summarize([entry for entry in done if entry[0].group == group]) for group in groups}
+    cars = done[: len(chosen) - len(vans)]
     records = [
         {
             "car": subject.name,
@@ -179,4 +203,10 @@ def run(job: Job) -> Results:
         for subject, trials in done
         for trial in trials
     ]
-    return Results("Frames", FIGURES, summary | ({"all": summarize(done)} if len(groups) > 1 else {}), records, sheets)
+    return Results(
+        "Frames",
+        FIGURES,
+        summary | ({"all": summarize(cars)} if len({subject.group for subject, _ in cars}) > 1 else {}),
+        records,
+        sheets,
+    )

@@ -15,7 +15,7 @@ from rich.progress import track
 from unposed3d.asset import Vehicle
 from unposed3d.asset.viewing import to_image
 from unposed3d.datasets import PosedCar, PosedFrame, read_posed_cars
-from unposed3d.evaluation.appearance import APPEARANCE_FIGURES, Judge, beside_its_photo
+from unposed3d.evaluation.appearance import APPEARANCE_FIGURES, Judge, beside_its_photo, own_view_lpips
 from unposed3d.evaluation.results import REFUSALS, Job, Results, Scores, means
 from unposed3d.evaluation.surfaces import SIZE_FIGURES, compare_surfaces, size_errors, size_of
 from unposed3d.geometry import Cameras
@@ -30,6 +30,7 @@ from unposed3d.runtime.errors import InputError
 PHOTO_COUNTS = (1, 4, 8)
 FIGURES = {
     **APPEARANCE_FIGURES,
+    "own_view": ("LPIPS in its own view, at 512 px", ".3f"),
     **SIZE_FIGURES,
     "zoomed_length": ("Length error, cropped and zoomed", ".1%"),
     "zoomed_refused": ("Refused once cropped and zoomed", ".0%"),
@@ -119,6 +120,7 @@ def score_cars(
             scores |= size_errors(size_of(vehicle), car.size)
             if count == 1:
                 scores |= _zoomed_length(job, frames[0], car, rank) | compare_shape(vehicle, car)
+                scores["own_view"] = own_view_lpips(vehicle, frames[0], lpips)
             pairs = zip(scaled.cameras, frames, strict=True)
             group.append(
                 TurntableTrial(car.name, inputs, scores, [_camera_scores(a.camera, b.camera) for a, b in pairs])

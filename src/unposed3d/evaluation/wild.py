@@ -61,7 +61,7 @@ def find_sights(car: Car) -> tuple[list[Sight], dict[Path, str]]:
 
 
 def _sight(frame: Observation) -> Sight:
-    sighting = CarFinder().find(load_photo(frame.photo), frame.box, frame.mask)
+    sighting = CarFinder(keep_plates=True, keep_people=True).find(load_photo(frame.photo), frame.box, frame.mask)
     if sighting.flaw or sighting.frame_contact > CUT_OFF_CONTACT:
         raise NoVehicleError(sighting.flaw or "the car is cut off by the frame")
     bundled, shots = load_model(None), [Shot.of(sighting, frame.intrinsics, frame.distortion)]

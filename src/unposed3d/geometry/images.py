@@ -11,11 +11,11 @@ LUMA = (0.299, 0.587, 0.114)
 IMAGENET_STATISTICS = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
-def sample(image: Tensor, pixels: Tensor, padding: str = "border") -> Tensor:
-    """Bilinear values [C, ...] of `image` [C, H, W] at (x, y) `pixels` [..., 2]."""
+def sample(image: Tensor, pixels: Tensor, padding: str = "border", mode: str = "bilinear") -> Tensor:
+    """Values [C, ...] of `image` [C, H, W] at (x, y) `pixels` [..., 2]."""
     height, width = image.shape[-2:]
     grid = pixels.reshape(1, 1, -1, 2) * pixels.new_tensor([2 / width, 2 / height]) - 1
-    values = F.grid_sample(image[None], grid, padding_mode=padding, align_corners=False)
+    values = F.grid_sample(image[None], grid, mode, padding, align_corners=False)
     return values.reshape(len(image), *pixels.shape[:-1])
 
 

@@ -13,6 +13,8 @@ from unposed3d.geometry.images import mask_box, pixel_centres, resize, sample
 from unposed3d.geometry.lens import Distortion, pixels_of, rays_of
 
 STRAIGHT_MARGIN = 0.1  # of the car's height
+# A car's height in pixels: for fitting and for the atlas, and for the finest splats, whose pixels are about 3.5 mm.
+WORKING_HEIGHT, DETAIL_HEIGHT = 256, 448
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,13 @@ class View:
 
     def on_white(self) -> Tensor:
         return torch.lerp(torch.ones_like(self.image), self.image, self.mask)
+
+    def shrunk(self, car_height: float = WORKING_HEIGHT) -> View:
+        """With the car at most about `car_height` pixels tall."""
+        if self.camera.height <= car_height or (scale := car_height / float(self.box[3] - self.box[1])) > 0.99:
+            return self
+        width, height = (max(8, round(side * scale)) for side in (self.camera.width, self.camera.height))
+        return View.of_layers(resize(self.layers, width, height), self.camera.resized(width, height))
 
     def reframed(self, camera: Cameras, outside: float = 0.0) -> View:
         """What `camera`, standing at the same spot, sees of this view, and grey level `outside` beyond it."""
@@ -98,7 +107,7 @@ def window_on_car(view: View, width: int, height: int, margin: float) -> Cameras
 
 
 def close_up(
-    pixels: Tensor, mask: Tensor, camera: Cameras, car_height: int = 256, hidden: Tensor | None = None
+    pixels: Tensor, mask: Tensor, camera: Cameras, car_height: int = WORKING_HEIGHT, hidden: Tensor | None = None
 ) -> View:
     """The car's part of a uint8 photo, with a margin, shrunk until the car is at most `car_height` px tall."""
     box = mask_box(mask)

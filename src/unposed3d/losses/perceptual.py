@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from unposed3d.geometry.images import imagenet_normalized
-from unposed3d.runtime.devices import current_device, on_own_device
+from unposed3d.runtime.devices import current_device, on_own_device, room_on
 from unposed3d.runtime.errors import ModelError, brief_reason
 
 TRUNK = "hf-hub:timm/vgg16.tv_in1k"
@@ -32,7 +32,8 @@ class Lpips(nn.Module):
         spans = zip((0, *STAGE_ENDS), STAGE_ENDS[:stages], strict=False)
         self.stages = nn.ModuleList(nn.Sequential(*list(layers.children())[start:end]) for start, end in spans)
         self.weights = nn.ParameterList(linear[f"lin{stage}.model.1.weight"].flatten() for stage in range(stages))
-        self.requires_grad_(False).to(current_device()).to(memory_format=torch.channels_last)
+        with room_on(current_device()):
+            self.requires_grad_(False).to(current_device()).to(memory_format=torch.channels_last)
 
     @on_own_device
     def features(self, images: Tensor) -> list[Tensor]:

@@ -12,7 +12,8 @@ from transformers import Dinov2Model
 
 from unposed3d.geometry.images import imagenet_normalized
 from unposed3d.geometry.views import View
-from unposed3d.runtime.devices import current_device, run_on
+from unposed3d.runtime.devices import current_device, room_on, run_on
+from unposed3d.runtime.digests import digest
 from unposed3d.runtime.hub import load_pretrained
 from unposed3d.runtime.precision import fast_dtype
 
@@ -22,7 +23,16 @@ MASK_FEATURES = (PATCH // 2) ** 2
 
 @cache
 def _dinov2(name: str, device: torch.device) -> nn.Module:
-    return load_pretrained(Dinov2Model, name, dtype=fast_dtype(device), attn_implementation="eager").to(device).eval()
+    network = load_pretrained(Dinov2Model, name, dtype=fast_dtype(device), attn_implementation="eager")
+    with room_on(device):
+        return network.to(device).eval()
+
+
+@cache
+def encoder_digest(name: str) -> str:
+    """Tells one trained DINOv2 from another by its norms' gains, whatever the precision that it runs in."""
+    norms = (layer for layer in _dinov2(name, current_device()).modules() if isinstance(layer, nn.LayerNorm))
+    return digest(sorted(digest(norm.weight.detach().bfloat16().float().cpu()) for norm in norms))
 
 
 @torch.no_grad()

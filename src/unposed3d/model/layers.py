@@ -1,8 +1,9 @@
-"""Pre-norm transformer layers over tokens [B, N, width]. Each adds its result to its input."""
+"""Pre-norm transformer layers over tokens [B, N, width], which add their results to their inputs; convolutions."""
 
 from __future__ import annotations
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 
@@ -10,11 +11,17 @@ def learned(*shape: int) -> nn.Parameter:
     return nn.Parameter(0.02 * torch.randn(*shape))
 
 
+def silence(*layers: nn.Linear) -> None:
+    """Make these layers answer zero until they are trained."""
+    for layer in layers:
+        nn.init.zeros_(layer.weight)
+        nn.init.zeros_(layer.bias)
+
+
 def head(width: int, outputs: int) -> nn.Sequential:
     """A small MLP that starts out answering zero."""
     last = nn.Linear(width, outputs)
-    nn.init.zeros_(last.weight)
-    nn.init.zeros_(last.bias)
+    silence(last)
     return nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.SiLU(), last)
 
 
@@ -32,8 +39,10 @@ class Attention(nn.Module):
         normed = self.norm(tokens)
         parts = (self.query(normed), *self.key_value(normed if context is None else context).chunk(2, -1))
         query, key, value = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
-        # Written out, because on a CPU this is over twice as fast as scaled_dot_product_attention.
-        mixed = (query * query.shape[-1] ** -0.5 @ key.mT).softmax(-1) @ value
+        if query.is_cpu:  # where this is over twice as fast
+            mixed = (query * query.shape[-1] ** -0.5 @ key.mT).softmax(-1) @ value
+        else:
+            mixed = F.scaled_dot_product_attention(query, key, value)
         return tokens + self.out(mixed.transpose(1, 2).flatten(2))
 
 
@@ -61,3 +70,26 @@ class CrossBlock(nn.Module):
 
     def forward(self, tokens: Tensor, context: Tensor) -> Tensor:
         return self.rest(self.cross(tokens, context))
+
+
+class Conv(nn.Module):
+    """A convolution that keeps its weights as a matrix, the form that the Muon optimizer trains."""
+
+    def __init__(self, inputs: int, outputs: int, size: int = 3, stride: int = 1, gain: float = 1.0) -> None:
+        super().__init__()
+        self.size, self.stride = size, stride
+        self.weight = nn.Parameter(torch.randn(outputs, size * size * inputs) * gain / (size * inputs**0.5))
+        self.bias = nn.Parameter(torch.zeros(outputs))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        kernel = self.weight.view(len(self.weight), self.size, self.size, -1).permute(0, 3, 1, 2)
+        return F.conv2d(maps, kernel, self.bias, self.stride, padding=(self.size - 1) // 2)
+
+
+class Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(Conv(width, width, gain=1.4), nn.ReLU(True), Conv(width, width, gain=0.5))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps + self.layers(maps)

@@ -56,7 +56,7 @@ class Network(nn.Module):
         self.aggregator = Aggregator(config)
         self.camera_head = CameraHead(config.width)
         self.geometry = GeometryBlocks(config, tokens)
-        self.texture = TextureBlocks(config)
+        self.texture = TextureBlocks(config.width, config.heads, config.texture_blocks)
         self.decoder = GaussianDecoder(config, group)
 
     @on_own_device

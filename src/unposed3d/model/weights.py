@@ -8,6 +8,7 @@ from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 
+import msgspec
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
@@ -15,17 +16,20 @@ from torch import nn
 
 from unposed3d.model.archetypes import Archetypes
 from unposed3d.model.config import ModelConfig
+from unposed3d.model.migration import migrated_painter
 from unposed3d.model.network import Network
 from unposed3d.model.painter import Painter
 from unposed3d.model.regressor import Regressor
 from unposed3d.model.shape_space import ShapeSpace
-from unposed3d.runtime.devices import current_device
+from unposed3d.runtime.devices import current_device, room_on
 from unposed3d.runtime.errors import ModelError, brief_reason
 from unposed3d.runtime.files import PathLike, atomic_file
+from unposed3d.runtime.seeding import seeded
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FILE_NAME = "model.safetensors"
 BUNDLED = Path(__file__).with_name(FILE_NAME)
+PAINTER = "painter."
 FULL_PRECISION = (
     "shape_space.mean",
     "network.anchors",
@@ -43,6 +47,7 @@ class Model(nn.Module):
         super().__init__()
         self.config, self.name, self.terms = config, name, terms
         self.sha256 = ""  # of the file it was loaded from
+        self.encoder_digest = ""  # of the encoder that it was trained with; formats 1 and 2 have none
         self.network = Network(config)
         if config.surface:
             self.shape_space, self.painter = ShapeSpace(), Painter(config)
@@ -59,6 +64,7 @@ class Model(nn.Module):
             "format_version": FORMAT_VERSION,
             "name": self.name,
             "terms": self.terms,
+            "encoder_digest": self.encoder_digest,
             "config": asdict(self.config),
         }
         with atomic_file(path) as draft:
@@ -71,7 +77,7 @@ def load_model(path: PathLike | None = None) -> Model:
     file = file / FILE_NAME if file.is_dir() else file
     try:
         return _read(file.resolve(), file.stat().st_mtime_ns, current_device())
-    except (OSError, SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+    except (OSError, SafetensorError, KeyError, TypeError, ValueError, RuntimeError, msgspec.MsgspecError) as error:
         raise ModelError(f"{file} can't be loaded as unposed3d weights ({brief_reason(error)})") from error
 
 
@@ -81,15 +87,19 @@ def _read(file: Path, _modified: int, device: torch.device) -> Model:
         header = json.loads(stored.metadata()["unposed3d"])
         if header["format_version"] > FORMAT_VERSION:
             raise ModelError(f"{file} was written by a newer unposed3d; upgrade to use it")
-        config = {key: tuple(value) if isinstance(value, list) else value for key, value in header["config"].items()}
-        with torch.random.fork_rng(devices=[]):
-            model = Model(ModelConfig(**config), header["name"], header["terms"])  # type: ignore[arg-type]
+        with seeded("weights"):
+            model = Model(msgspec.convert(header["config"], ModelConfig), header["name"], header["terms"])
         tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
         if header["format_version"] == 1 and model.config.surface:
             tensors["regressor.unfamiliar"] = model.regressor.unfamiliar  # zeros, which change no size
+        if header["format_version"] <= 2 and model.config.surface:
+            old = {name[len(PAINTER) :]: tensors.pop(name) for name in list(tensors) if name.startswith(PAINTER)}
+            tensors |= {PAINTER + name: value for name, value in migrated_painter(old, model.painter).items()}
         model.load_state_dict(tensors)
+    model.encoder_digest = header.get("encoder_digest", "")
     model.sha256 = hashlib.sha256(file.read_bytes()).hexdigest()
-    model.network.to(device)  # the other parts are light, and stay with the data
-    if model.config.surface:
-        model.painter.to(device)
+    with room_on(device):
+        model.network.to(device)  # the other parts are light, and stay with the data
+        if model.config.surface:
+            model.painter.to(device)
     return model.eval().requires_grad_(False)

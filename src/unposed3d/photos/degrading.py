@@ -13,7 +13,7 @@ from PIL import Image
 from torch import Tensor
 from torchvision.transforms.functional import pil_to_tensor, to_pil_image
 
-from unposed3d.geometry.images import blur, pixel_centres, ramp, resize, sample
+from unposed3d.geometry.images import blur, pixel_centres, ramp, sample
 from unposed3d.geometry.views import View, windowed
 
 # Shares of degraded views.
@@ -94,9 +94,7 @@ def badly_lit(view: View) -> View:
 
 def shrunk(view: View, car_height: float) -> View:
     """With the car at most `car_height` pixels tall, and its mask as rough as a segmenter's is then."""
-    scale = min(1.0, car_height / float(view.box[3] - view.box[1]))
-    width, height = (max(8, round(side * scale)) for side in (view.camera.width, view.camera.height))
-    small = View.of_layers(resize(view.layers, width, height), view.camera.resized(width, height))
+    small = view.shrunk(car_height)
     level = (0.5 + random.gauss(0, 0.08) + 0.1 * _clouds(small.mask, 6)).clamp(0.15, 0.85)
     return replace(small, mask=(blur(small.mask, random.uniform(0.6, 1.3)) > level).float())
 

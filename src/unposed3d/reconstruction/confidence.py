@@ -34,7 +34,7 @@ class Doubt:
 
 BASE_ERROR = 0.1
 DOUBTS = {
-    "coarse": Doubt(0.005, 1.0, "the car is small in the picture, so its details are guessed", NoticeKind.SMALL),
+    "coarse": Doubt(0.014, 1.0, "the car is small in the picture, so its details are guessed", NoticeKind.SMALL),
     "soft": Doubt(0.031, 0.55, "the car is blurred", NoticeKind.BLURRED),
     "flat": Doubt(0.043, 0.6, "the car is dark or against the light, so its colours are unsure", NoticeKind.DARK),
     "hidden": Doubt(0.026, 0.1, "part of the car is hidden or cut off, and was filled in", NoticeKind.HIDDEN),
@@ -73,7 +73,7 @@ class Verdict:
 
 
 def _picture_doubts(shot: Shot) -> dict[str, float]:
-    view = shot.view
+    view = shot.view.shrunk()
     brightness, inside = luma(view.image)[0], blur(view.mask, 1.5) > 0.9
     inside = inside if inside.sum() > 20 else view.mask > 0.5
     fine, broad = ((brightness - blur(brightness, sigma))[inside].abs().mean() + 1e-4 for sigma in (1.0, 3.0))

@@ -11,7 +11,7 @@ from torch import Tensor
 from unposed3d.geometry import Cameras
 from unposed3d.model.camera_head import describe_lens
 from unposed3d.model.crops import crop
-from unposed3d.model.encoder import MASK_FEATURES, encode_crops
+from unposed3d.model.encoder import MASK_FEATURES, encode_crops, encoder_digest
 from unposed3d.model.regressor import summarize
 from unposed3d.model.weights import Model
 from unposed3d.reconstruction.shots import Shot
@@ -23,7 +23,6 @@ class Encoded:
     features: Tensor  # [V, tokens, C]
     crops: Cameras  # [V], posed relative to the photos' cameras
     lenses: Tensor  # [V, lens features]
-    colors: Tensor  # [V, 3], the mean of the car's pixels
     familiarity: Tensor  # [V], from 0 to 1: how much each crop looks like some that the model learned from
 
     def __getitem__(self, views: list[int]) -> Encoded:
@@ -37,10 +36,10 @@ def encode(model: Model, shots: Sequence[Shot], encoder: str | None = None) -> E
     cameras = Cameras.stack([view.camera for view in crops])
     lenses = describe_lens(cameras, torch.tensor([shot.focal_known for shot in shots]))
     features = encode_crops(encoder, crops)
-    if features.shape[-1] != config.encoder_width + MASK_FEATURES:
+    other_width = features.shape[-1] != config.encoder_width + MASK_FEATURES
+    if other_width or model.encoder_digest not in ("", encoder_digest(encoder)):
         raise ModelError(f"{encoder} is not the encoder that these weights were trained with")
-    colors = torch.stack([(view.image * view.mask).sum((1, 2)) / view.mask.sum() for view in crops])
     familiarity = torch.ones(len(shots))
     if config.surface:
         familiarity = model.regressor.familiarity(summarize(config, features, lenses))
-    return Encoded(features, cameras, lenses, colors, familiarity)
+    return Encoded(features, cameras, lenses, familiarity)

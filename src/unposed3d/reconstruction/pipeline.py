@@ -207,5 +207,5 @@ def _on_surface(
             shots[number] = shot.warned(NoticeKind.LEFT_OUT, f"{reason}; its colours were left out")
 
     views = [shots[number].view for number in usable]
-    splats, parts = paint_splats(model, shape, views, encoded[usable], keep_plates, refine)
+    splats, parts = paint_splats(model, shape, views, encoded.features[usable], keep_plates, refine)
     return splats, Body(shape, parts), shots

@@ -11,7 +11,7 @@ from torch import Tensor
 from unposed3d.geometry import Cameras, intrinsic_matrix
 from unposed3d.geometry.cameras import guessed_camera, turned
 from unposed3d.geometry.lens import Distortion, pixels_of, rays_of
-from unposed3d.geometry.views import STRAIGHT_MARGIN, View, close_up, windowed
+from unposed3d.geometry.views import DETAIL_HEIGHT, STRAIGHT_MARGIN, View, close_up, windowed
 from unposed3d.photos import Photo, Sighting
 from unposed3d.photos.observation import rigid_pose
 from unposed3d.photos.photo import check_focal
@@ -55,7 +55,7 @@ class Shot:
         elif distortion or pose is not None:
             given = "distortion" if distortion else "pose"
             raise InputError(f"the {given} of {photo.name} means nothing without its intrinsics")
-        view = close_up(photo.pixels, sighting.mask, camera, hidden=sighting.hidden)
+        view = close_up(photo.pixels, sighting.mask, camera, DETAIL_HEIGHT, sighting.hidden)
         if distortion and (view.mask > 0.5).any():
             view = view.straightened(distortion)
         if not (view.mask > 0.5).any():

@@ -41,7 +41,9 @@ def car_labels(composite: Composite, travelled: float = 0.0) -> dict[int, Label]
     """By number, a label for each car that shows."""
     to_rectified = to_world(travelled).inverse()
     return {
-        car.number: Label.at_pose(to_rectified @ car.box.pose, car.box.size, car.box_2d, car.truncation, car.occlusion)
+        car.number: Label.at_pose(
+            to_rectified @ car.box.pose, car.box.size, car.box_2d, car.truncation, car.occlusion, car.category
+        )
         for car in composite.cars
         if car.box_2d and car.hidden < GONE
     }

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
+from unposed3d.asset.category import Category
 from unposed3d.geometry.boxes import moved
 from unposed3d.geometry.images import mask_box
 from unposed3d.scene.cars.placed import PlacedCar
@@ -36,6 +37,7 @@ class CarLabel:
     truncation: float  # the share of its 2D box that is outside the picture
     hidden: float  # the share of the rest that is behind something
     lidar_points: int
+    category: Category
 
     @property
     def occlusion(self) -> int:
@@ -51,7 +53,7 @@ class ObjectLabel:
 def label_car(car: PlacedCar, frame: Frame, layer: Layer | None, shown: Tensor | None, lidar_points: int) -> CarLabel:
     """`shown` [h, w] is the share of each of the layer's pixels that nothing hides."""
     if layer is None or shown is None or not (solid := layer.alpha > 0.5).any():
-        return CarLabel(car.number, car.box, car.pose, None, None, 1.0, 0.0, lidar_points)
+        return CarLabel(car.number, car.box, car.pose, None, None, 1.0, 0.0, lidar_points, car.vehicle.category)
     pixels, ahead = frame.pixels_of(moved(car.hull_points, car.pose))
     whole = Window.around(pixels[ahead])
     truncation = 1 - (whole & frame.window).area / max(whole.area, 1)
@@ -65,6 +67,7 @@ def label_car(car: PlacedCar, frame: Frame, layer: Layer | None, shown: Tensor |
         truncation,
         1 - float(shown[solid].mean()),
         lidar_points,
+        car.vehicle.category,
     )
 
 

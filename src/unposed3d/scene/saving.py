@@ -47,6 +47,7 @@ def label_record(composite: Composite, sun: Sun) -> dict[str, Any]:
     cars = [
         {
             "number": car.number,
+            "category": car.category,
             **asdict(car.box),
             "vehicle_to_world": car.pose.tolist(),
             "box_2d": car.box_2d,

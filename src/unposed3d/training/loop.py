@@ -13,20 +13,24 @@ import torch
 from accelerate import Accelerator
 from rich.progress import MofNCompleteColumn, Progress
 from torch import Tensor, nn
-from torch.optim import AdamW, Muon, Optimizer
+from torch.optim import AdamW, Optimizer
 from torch.utils.tensorboard import SummaryWriter
 from torchvision.utils import save_image
 
+from unposed3d.model.migration import migrated_painter
 from unposed3d.runtime.devices import CPU, current_device
 from unposed3d.runtime.errors import InputError, ModelError, brief_reason
 from unposed3d.runtime.files import atomic_file
 from unposed3d.runtime.seeding import seeded
 from unposed3d.training.config import Schedule
+from unposed3d.training.muon import Muon
+from unposed3d.training.painter.objective import PainterInTraining
 
 WARMUP_SHARE, DECAY_SHARE = 0.02, 0.6
 LOG_STEPS = 50
 CHECKPOINT_SECONDS = 90
 SMALLEST_MUON_SIDE = 32
+QUICK_PARTS, QUICK_PACE = {"blender", "critic"}, 5.0  # small parts, and how much higher their learning rate is
 
 
 class Objective(Protocol):
@@ -51,13 +55,12 @@ def make_accelerator() -> Accelerator:
 
 def _optimizers(module: nn.Module, schedule: Schedule) -> list[Optimizer]:
     """Muon for the hidden layers' matrices, which it trains in far fewer steps, and AdamW for the rest."""
-    groups = defaultdict(list)
-    for parameter in module.parameters():
-        groups[parameter.ndim == 2 and min(parameter.shape) >= SMALLEST_MUON_SIDE].append(parameter)
-    return [
-        Muon(groups[True], weight_decay=schedule.weight_decay, adjust_lr_fn="match_rms_adamw"),
-        AdamW(groups[False], betas=(0.9, 0.98), weight_decay=0.0, fused=True),
-    ]
+    groups: defaultdict[bool, defaultdict[float, list[Tensor]]] = defaultdict(lambda: defaultdict(list))
+    for name, parameter in module.named_parameters():
+        pace = QUICK_PACE if QUICK_PARTS.intersection(name.split(".")) else 1.0
+        groups[parameter.ndim == 2 and min(parameter.shape) >= SMALLEST_MUON_SIDE][pace].append(parameter)
+    matrices, rest = ([{"params": own, "pace": pace} for pace, own in groups[key].items()] for key in (True, False))
+    return [Muon(matrices, schedule.weight_decay), AdamW(rest, betas=(0.9, 0.98), weight_decay=0.0, fused=True)]
 
 
 @torch.no_grad()
@@ -92,6 +95,10 @@ class Trainer:
         try:
             state = torch.load(self.checkpoint, CPU, weights_only=True)
             self.step = state["step"]
+            if isinstance(self.module, PainterInTraining) and "places" in state["module"]:
+                # Version 0.2's painter, whose optimizers start afresh.
+                self.module.painter.load_state_dict(migrated_painter(state["module"], self.module.painter))
+                return
             self.module.load_state_dict(state["module"])
             for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
                 optimizer.load_state_dict(saved)
@@ -137,9 +144,10 @@ class Trainer:
             raise ModelError(f"training diverged at step {self.step}; lower the learning rate")
         self.accelerator.backward(total)
         self.accelerator.clip_grad_norm_(module.parameters(), 1.0)
+        rate = self.schedule.learning_rate * min(done / WARMUP_SHARE, 1, (1 - done) / DECAY_SHARE)
         for optimizer in optimizers:
             for group in optimizer.param_groups:
-                group["lr"] = self.schedule.learning_rate * min(done / WARMUP_SHARE, 1, (1 - done) / DECAY_SHARE)
+                group["lr"] = rate * group.get("pace", 1.0)
             optimizer.step()
             optimizer.zero_grad()
         self.step += 1

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
 
+import torch
 from accelerate import Accelerator
 
 from unposed3d.body import Shape
@@ -17,10 +18,11 @@ from unposed3d.training.cache import CarCache, KnownCar, Record
 from unposed3d.training.config import TrainConfig
 from unposed3d.training.encoding import encode_car, encode_catalogue_model
 from unposed3d.training.fits import fit_car
-from unposed3d.training.glimpses import glimpse_car
-from unposed3d.training.labelling import PartLabeller
+from unposed3d.training.painter.cars import PainterCar
+from unposed3d.training.painter.labelling import PartLabeller
+from unposed3d.training.painter.textures import tidy_texture
 from unposed3d.training.redrawing import redraw
-from unposed3d.training.textures import tidy_texture
+from unposed3d.training.stage1 import rarity
 
 LABELLER_CARS = 80
 
@@ -43,7 +45,6 @@ class Preparation:
         self.fits = CarCache(folder / "fits", fit_car, config.seed)
         self.textures = CarCache(folder / "textures", self._tidy, config.seed)
         self.encoded = CarCache(folder / "encoded", self._encode, config.seed)
-        self.glimpses = CarCache(folder / "glimpses", self._glimpse, config.seed)
         self.catalogue = CarCache(
             folder / "catalogue", partial(encode_catalogue_model, config=config.model), config.seed
         )
@@ -58,8 +59,16 @@ class Preparation:
     def for_network(self, cars: Sequence[KnownCar]) -> list[Record]:
         return [self.encoded[car] for car in cars]
 
-    def for_painter(self, cars: Sequence[KnownCar]) -> list[Record]:
-        return [self.textures[car] | self.glimpses[car] for car in cars]
+    def for_painter(self, car: KnownCar) -> PainterCar:
+        features = self.encoded[car]["features"][: len(car.frames)]
+        return PainterCar(self.shape(car), car.frames, features, self.textures[car])
+
+    def draw_for_painter(self) -> PainterCar:
+        return self.for_painter(random.choices(self.training_cars, self._rarity)[0])
+
+    @cached_property
+    def _rarity(self) -> list[float]:
+        return rarity(torch.stack([car.size for car in self.training_cars]))
 
     def shape(self, car: KnownCar) -> Shape:
         return Shape(self.fits[car]["shape"])
@@ -81,6 +90,3 @@ class Preparation:
         others = random.choices(self.training_cars, k=config.redrawn_takes if car.name in self.trained_on else 0)
         redrawn = [redraw(self.textures[car], self.shape(other), config.views_per_take) for other in others]
         return encode_car(car, config.model, config.target_width, self.shape(car), redrawn)
-
-    def _glimpse(self, car: KnownCar) -> Record:
-        return glimpse_car(car, self.shape(car), self.encoded[car], self.config.model)

@@ -95,11 +95,17 @@ def learn_regressor(model: Model, cars: Sequence[Record], sized: Iterable[Record
 
 
 def _extend(regressor: Regressor, posed: Examples, sized: Examples) -> None:
-    """Keep as many old examples as there is room for, with the regressor's own answers as their targets."""
-    old = regressor.examples[regressor.coefficients.any(1)]
-    old = old[torch.randperm(len(old))[: len(regressor.examples) - len(posed) - len(sized)]].float()
-    new = regressor.describe(torch.cat([posed.summaries, sized.summaries])).round()
-    _solve(regressor, torch.cat([old, new]), torch.cat([regressor.at(old), posed.targets]), sized.targets)
+    """Keep as many old examples as there is room for, with the targets that they were fitted to."""
+    used = regressor.coefficients.any(1).nonzero()[:, 0]
+    kept = used[torch.randperm(len(used))[: len(regressor.examples) - len(posed) - len(sized)]]
+    old, coefficients = regressor.examples[kept].float(), regressor.coefficients[kept]
+    shaped = coefficients[:, 3:].any(1)
+    # A coefficient is its example's residual over the noise. Fitting to the answers instead would smooth them twice.
+    targets = regressor.at(old) + torch.where(shaped, NOISE, PUBLISHED_NOISE)[:, None] * coefficients
+    new_posed, new_sized = (regressor.describe(each.summaries).round() for each in (posed, sized))
+    examples = torch.cat([old[shaped], new_posed, old[~shaped], new_sized])
+    sizes = torch.cat([targets[~shaped, :3], sized.targets])
+    _solve(regressor, examples, torch.cat([targets[shaped], posed.targets]), sizes)
 
 
 def _rebuild(regressor: Regressor, posed: Examples, sized: Examples, typical_length: float) -> None:

@@ -12,15 +12,17 @@ from unposed3d.body import Shape
 from unposed3d.datasets import read_posed_cars
 from unposed3d.datasets.catalogue import read_catalogue
 from unposed3d.datasets.prepared import PreparedSet, is_prepared
+from unposed3d.model.encoder import encoder_digest
 from unposed3d.model.network import surface_anchors
 from unposed3d.model.weights import FILE_NAME, Model
+from unposed3d.runtime.digests import digest
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.seeding import seeded
-from unposed3d.training.archetypes import learn_archetypes
 from unposed3d.training.cache import KnownCar
 from unposed3d.training.config import TrainConfig
 from unposed3d.training.loop import Trainer, make_accelerator
-from unposed3d.training.painting import PaintingObjective
+from unposed3d.training.painter.archetypes import learn_archetypes
+from unposed3d.training.painter.objective import HELD_OUT_CARS, PainterInTraining, PainterObjective
 from unposed3d.training.preparation import Preparation, split_cars
 from unposed3d.training.record import claim_run
 from unposed3d.training.regression import learn_regressor
@@ -45,11 +47,12 @@ def train(
     catalogue = read_catalogue(Path(config.catalogue), Path(config.specifications)) if config.catalogue else []
     accelerator = make_accelerator()
     with accelerator.main_process_first():
-        claim_run(out, config, {"cars": [car.name for car in cars]})
+        claim_run(out, config, {"cars": [car.name for car in cars], "contents": digest(cars, catalogue)})
 
     prepared = Preparation(out / "cache", config, training)
     with seeded(config.seed):
         model = Model(config.model, config.name, config.terms)
+    model.encoder_digest = encoder_digest(config.model.encoder)
     if config.model.surface:
         prepared.fill(accelerator, cars, prepared.fits, prepared.textures)
         model.shape_space.learn(Shape(torch.stack([prepared.shape(car).vector for car in training])))
@@ -60,9 +63,10 @@ def train(
         stage1 = Stage1(config, prepared.for_network(training), prepared.for_network(watched))
         Trainer(accelerator, model.network, config.network, out / "network").run(stage1, config.seed)
     if only != "network" and config.model.surface:
-        prepared.fill(accelerator, cars, prepared.glimpses)
-        painting = PaintingObjective(prepared.for_painter(training), prepared.for_painter(watched))
-        Trainer(accelerator, model.painter, config.painter, out / "painter").run(painting, config.seed)
+        learn_archetypes(model.archetypes, [prepared.textures[car] for car in training])
+        held_out = list(map(prepared.for_painter, watched[:HELD_OUT_CARS]))
+        painting = PainterObjective(config, model, prepared.draw_for_painter, held_out)
+        Trainer(accelerator, PainterInTraining(model), config.painter, out / "painter").run(painting, config.seed)
     if only is not None:
         return None
     if accelerator.is_main_process:
@@ -73,6 +77,5 @@ def train(
                 learn_regressor(
                     model, encoded, [prepared.catalogue[entry] for entry in catalogue], config.typical_length
                 )
-            learn_archetypes(model.archetypes, [prepared.textures[car] for car in training])
         model.save(out / FILE_NAME)
     return out / FILE_NAME

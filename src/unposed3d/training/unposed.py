@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from unposed3d.datasets.prepared import PreparedCar, PreparedSet
 from unposed3d.geometry import Cameras
@@ -23,6 +24,11 @@ from unposed3d.training.config import TrainConfig
 from unposed3d.training.encoding import as_targets, encode_views, roughened
 
 MOST_HELD_OUT = 48  # cars of each set
+
+
+def held_out_numbers(count: int, every: int) -> range:
+    """Of the cars of a set of `count`."""
+    return range(0, count, every)[:MOST_HELD_OUT] if every > 1 and count > 1 else range(0)
 
 
 @torch.no_grad()
@@ -63,25 +69,23 @@ class UnposedCars:
     def with_several_photos(self) -> list[PreparedSet]:
         return [cars for cars in self.sets if cars.photos > len(cars)]
 
-    def _held_out_of(self, cars: PreparedSet) -> range:
-        return range(0, len(cars), self.every)[:MOST_HELD_OUT] if self.every > 1 and len(cars) > 1 else range(0)
-
     def held_out(self) -> list[Record]:
         """Or, if no car is held out, the first of each set."""
-        chosen = [cars[index] for cars in self.sets for index in self._held_out_of(cars)]
+        chosen = [cars[index] for cars in self.sets for index in held_out_numbers(len(cars), self.every)]
         return [self.records[car] for car in chosen or [cars[0] for cars in self.sets]]
 
     def draw(self, views: int) -> Record:
         """A random training car. A large set gets more turns than a small one, but not in proportion."""
         sets = self.with_several_photos if views > 1 else self.sets
         cars = random.choices(sets, [math.sqrt(cars.photos) for cars in sets])[0]
-        while (index := random.randrange(len(cars))) in self._held_out_of(cars):
+        while (index := random.randrange(len(cars))) in held_out_numbers(len(cars), self.every):
             pass
         return self.records[cars[index]]
 
-    def sized(self, most: int) -> Iterator[Record]:
-        """Training cars of known size, from up to `most` places spread over each set."""
-        for cars in self.sets:
+    def sized(self, most: int, factors: Sequence[Tensor]) -> Iterator[Record]:
+        """Training cars of known size, from up to `most` places spread over each set, times that set's factor."""
+        for cars, factor in zip(self.sets, factors, strict=True):
             for index in range(0, len(cars), math.ceil(len(cars) / most)):
-                if index not in self._held_out_of(cars) and cars[index].size is not None:
-                    yield self.records[cars[index]]
+                if index not in held_out_numbers(len(cars), self.every) and cars[index].size is not None:
+                    record = self.records[cars[index]]
+                    yield record | {"size": record["size"] * factor}

@@ -1,5 +1,5 @@
 """KITTI's layouts."""
 
-from unposed3d.datasets.kitti.cars import read, recognises
+from unposed3d.datasets.kitti.cars import KINDS, read, recognises
 
-__all__ = ["read", "recognises"]
+__all__ = ["KINDS", "read", "recognises"]

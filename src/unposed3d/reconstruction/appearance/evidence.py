@@ -44,7 +44,7 @@ def unproject(surface: Surface, view: View) -> Evidence:
     visible = depth - nearest < DEPTH_SLACK + 1.5 * DEPTH_CELL / facing.clamp_min(0.1)
 
     interior = ramp(blur(view.mask, 1.0), 0.75, 1)  # the outermost pixels mix in background
-    colors = torch.zeros(3, len(points)).index_copy_(1, front, sample(view.image, pixels))
+    colors = torch.zeros(3, len(points)).index_copy_(1, front, sample(view.image, pixels, mode="bicubic").clamp(0, 1))
     seen = facing * visible * sample(interior[None], pixels, "zeros") * min(1.0, SHARP_PIXEL / pixel) ** 0.25
     quality = torch.zeros(1, len(points)).index_copy_(1, front, seen)
     return Evidence(*(flat.view(-1, 2, ATLAS_HEIGHT, ATLAS_WIDTH).transpose(0, 1) for flat in (colors, quality)))

@@ -15,8 +15,13 @@ REACH = 7  # texels around dense strokes that are wiped with them
 RUN = 61  # texels along the car whose median is the paint behind the writing
 
 
-def without_mirrored_lettering(surface: Surface, texture: Tensor, parts: Tensor, quality: Tensor) -> Tensor:
-    """Wipe dense upright strokes from the panels of a side [2, 3, H, W] that was not itself seen there."""
+def without_mirrored_lettering(
+    surface: Surface, texture: Tensor, parts: Tensor, quality: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Wipe dense upright strokes from the panels of a side [2, 3, H, W] that was not itself seen there.
+
+    Also gives how far each texel [2, 1, H, W] was wiped.
+    """
     other_pieces = blur(parts[Part.GLASS] + parts[Part.LAMP] + parts[Part.WHEEL] + ~surface.exists, 5.0)
     panel = (surface.normals[..., 1] > 0.7) & (other_pieces < 0.05)
     strokes = F.pad(texture.diff(dim=-1).abs().amax(1, keepdim=True), (0, 1))
@@ -26,4 +31,5 @@ def without_mirrored_lettering(surface: Surface, texture: Tensor, parts: Tensor,
     run = (column[:, None] + torch.arange(RUN) - RUN // 2).clamp(0, texture.shape[-1] - 1)
     behind = texture.clone()
     behind[side, :, row, column] = texture[side[:, None], :, row[:, None], run].median(1).values
-    return texture.lerp(behind, blur(writing, 1.5))
+    wiped = blur(writing, 1.5)
+    return texture.lerp(behind, wiped), wiped

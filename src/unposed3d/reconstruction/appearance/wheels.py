@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from unposed3d.body import Shape, grid
-from unposed3d.body.surface import wheel_chart, wheel_reach
+from unposed3d.body.surface import WHEEL_TEXELS, wheel_chart, wheel_reach
 from unposed3d.body.wheels import GOOD_ENOUGH, in_tyre, stock_wheel
 from unposed3d.geometry.images import blur, luma, pixel_centres, ramp, sample
 from unposed3d.geometry.views import View
@@ -97,13 +97,13 @@ def find_rim(sight: WheelSight) -> tuple[Tensor, float]:
     return ellipse, float(_fits(tone, ellipse[None], FINE_POINTS))
 
 
-def _photographed(sight: WheelSight) -> Face:
+def _photographed(sight: WheelSight, texels: int) -> Face:
     ellipse, fit = find_rim(sight)
     rim = float(ellipse[2].clamp(*RIM_SIZES))
-    circle = wheel_chart()[..., ::2] / rim
+    circle, reach = wheel_chart(texels)[..., ::2] / rim, wheel_reach(texels)
     layers = sight.read(sight.view.layers[:4], _onto(ellipse[None], circle.flatten(0, 1)).view(circle.shape))
-    picture, shown = layers[:3], layers[3, wheel_reach() < rim].mean()
-    tyre = luma(picture)[0, (wheel_reach() > 1.05 * rim) & (wheel_reach() < 1.18 * rim)].median().clamp(*TYRE_TONES)
+    picture, shown = layers[:3], layers[3, reach < rim].mean()
+    tyre = luma(picture)[0, (reach > 1.05 * rim) & (reach < 1.18 * rim)].median().clamp(*TYRE_TONES)
 
     facing = sight.facing * ellipse[3].exp()  # a steered wheel faces the camera more, or less
     pixels = 2 * ellipse[2] * sight.hub[2] * facing / metres_per_pixel(sight.view.camera)
@@ -111,16 +111,16 @@ def _photographed(sight: WheelSight) -> Face:
     return Face(in_tyre(picture, rim, float(tyre)), float(merit * ramp(shown, 0.8, 0.95)))
 
 
-def _best_face(hub: Tensor, views: Sequence[View]) -> Face | None:
+def _best_face(hub: Tensor, views: Sequence[View], texels: int) -> Face | None:
     sights = [sight for view in views if (sight := WheelSight(view, hub)).facing > LEGIBLE_FACING[0]]
     sights.sort(key=lambda sight: -(sight.facing**2) / metres_per_pixel(sight.view.camera))
-    faces = [face for sight in sights[:VIEWS_TRIED] if (face := _photographed(sight)).merit >= LEAST_MERIT]
+    faces = [face for sight in sights[:VIEWS_TRIED] if (face := _photographed(sight, texels)).merit >= LEAST_MERIT]
     return max(faces, key=lambda face: face.merit, default=None)
 
 
-def paint_wheels(shape: Shape, views: Sequence[View], stock_light: float) -> Tensor:
-    """The wheels' part of both atlases. A badly seen wheel borrows the best one's face."""
-    faces = [_best_face(hub, views) for hub in grid.both_sides(shape.hubs).flatten(0, 1)]
-    best = max(filter(None, faces), key=lambda face: face.merit, default=Face(stock_light * stock_wheel(), 0))
+def paint_wheels(shape: Shape, views: Sequence[View], stock_light: float, texels: int = WHEEL_TEXELS) -> Tensor:
+    """The wheels' part of both atlases, at `texels` across. A badly seen wheel borrows the best one's face."""
+    faces = [_best_face(hub, views, texels) for hub in grid.both_sides(shape.hubs).flatten(0, 1)]
+    best = max(filter(None, faces), key=lambda face: face.merit, default=Face(stock_light * stock_wheel(texels), 0))
     pictures = [(face if face and face.merit >= GOOD_ENOUGH * best.merit else best).picture for face in faces]
     return torch.stack(pictures).unflatten(0, (2, 2)).transpose(1, 2).flatten(2, 3)

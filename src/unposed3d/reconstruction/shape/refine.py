@@ -63,8 +63,8 @@ def refine_geometry(shape: Shape, shots: Sequence[Shot], modes: Tensor, size_kno
         shape = fitter.fit(shape, Prior(dents, cameras / 4, same_lens), DETAIL_STAGES)
     if size_known:
         shape = shape.stretched(size / shape.size)
-    fits = zip(shots, fitter.views, fitter.misfits(shape).tolist(), strict=True)
-    return shape, [replace(shot.seen_by(view.camera), misfit=misfit) for shot, view, misfit in fits]
+    fits = zip(shots, fitter.cameras, fitter.misfits(shape).tolist(), strict=True)
+    return shape, [replace(shot.seen_by(camera), misfit=misfit) for shot, camera, misfit in fits]
 
 
 def centred(shape: Shape, shots: Sequence[Shot]) -> tuple[Shape, list[Shot]]:

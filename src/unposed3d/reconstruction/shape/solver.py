@@ -10,6 +10,7 @@ from torch import Tensor
 
 from unposed3d.body import Shape, grid
 from unposed3d.body.surface import in_wheel_arch
+from unposed3d.geometry import Cameras
 from unposed3d.geometry.views import View
 from unposed3d.reconstruction.shape.agreement import add_agreement, edge_image
 from unposed3d.reconstruction.shape.camera_corrections import CORRECTIONS, corrected, sensitivity
@@ -63,8 +64,14 @@ class Fitter:
 
     def __init__(self, views: Sequence[View], tyre_margin: float = 0.0) -> None:
         """`tyre_margin` is how many metres the masks are expected to reach beyond the tyres."""
-        self.views, self.tyre_margin = list(views), tyre_margin
-        self.outlines = [Outline(view) for view in views]
+        self.sizes, self.tyre_margin = [(view.camera.width, view.camera.height) for view in views], tyre_margin
+        self.views = [view.shrunk() for view in views]
+        self.outlines = [Outline(view) for view in self.views]
+
+    @property
+    def cameras(self) -> list[Cameras]:
+        """As fitted so far, for the views that were given."""
+        return [view.camera.resized(*size) for view, size in zip(self.views, self.sizes, strict=True)]
 
     @torch.no_grad()
     def fit(self, start: Shape, prior: Prior, stages: Sequence[FitLevel]) -> Shape:

@@ -12,6 +12,7 @@ from safetensors.torch import load_file, save_file
 
 from unposed3d.datasets import read_posed_cars
 from unposed3d.reconstruction import reconstruct
+from unposed3d.render.skies import read_panorama
 from unposed3d.runtime.errors import InputError
 from unposed3d.runtime.files import atomic_file
 from unposed3d.runtime.seeding import seeded
@@ -20,7 +21,7 @@ from unposed3d.training.cache import Record
 from unposed3d.training.config import Schedule
 from unposed3d.training.loop import Trainer
 from unposed3d.training.teacher.objective import Matching, Material
-from unposed3d.training.teacher.skies import Skies, read_panorama
+from unposed3d.training.teacher.skies import Skies
 from unposed3d.training.teacher.sources import drawings, photo_thumbnails
 
 SCHEDULE = Schedule(steps=12_000, batch=64, learning_rate=2e-3, weight_decay=0.1)

@@ -5,9 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-import av
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -38,12 +36,6 @@ def look_up(domes: Tensor, towards: Tensor) -> Tensor:
     x, y, z = towards.unbind(1)
     places = torch.stack([torch.atan2(y, x) / math.pi, z.clamp(-1, 1).asin() * (-2 / math.pi)], -1)
     return F.grid_sample(domes, places, padding_mode="border", align_corners=False)
-
-
-def read_panorama(path: Path) -> Tensor:
-    """Linear RGB [3, H, W]."""
-    with av.open(path) as file:
-        return torch.from_numpy(next(file.decode(video=0)).to_ndarray(format="gbrpf32le")).permute(2, 0, 1)
 
 
 def _split(panorama: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -16,7 +16,7 @@ from unposed3d.body.splatting import SHADE
 from unposed3d.body.surface import SHELL, SHELL_WIDTH, WING_MIRROR
 from unposed3d.geometry.images import blur, ramp
 from unposed3d.training.cache import Record
-from unposed3d.training.labelling import FittedCar
+from unposed3d.training.painter.labelling import FittedCar
 
 BLANK_PLATE = torch.tensor([0.82, 0.84, 0.85])
 PLATE_SIZE = (0.335, 0.175)  # metres: a North American plate in its frame

@@ -17,7 +17,7 @@ from unposed3d.geometry.images import blur, ramp
 from unposed3d.geometry.patches import beyond_outline, largest_patch
 from unposed3d.model.archetypes import Archetypes
 from unposed3d.training.cache import Record
-from unposed3d.training.textures import SKY_SHEEN
+from unposed3d.training.painter.textures import SKY_SHEEN
 
 MEMBERS = 12
 CANDIDATES = 30
