@@ -12,7 +12,7 @@ from scipy import ndimage
 from unposed3d.photos import CarFinder, gather_sightings, load_photo, video, walkaround
 from unposed3d.photos.detector import Detection
 from unposed3d.photos.keyframes import MAX_KEYFRAMES, pick_keyframes
-from unposed3d.photos.tracking import Candidate, describe, follow_main_vehicle
+from unposed3d.photos.tracking import TrackCandidate, describe, follow_main_vehicle
 from unposed3d.photos.video import VideoFrame, read_frames, write_video
 from unposed3d.runtime.errors import InputError, NoVehicleError
 
@@ -40,7 +40,7 @@ def panning(positions: Iterable[int]) -> Iterator[VideoFrame]:
         yield VideoFrame(index, av.VideoFrame.from_ndarray(grey, format="gray"), 1)
 
 
-def car(colour: tuple, x: int, prominence: float) -> Candidate:
+def car(colour: tuple, x: int, prominence: float) -> TrackCandidate:
     photo = load_photo(np.full((20, 400, 3), colour, np.uint8))
     return describe(photo, Detection((x, 0, x + 100, 20), prominence))
 

@@ -11,7 +11,7 @@ from PIL import Image
 from tests.studio.browser import CHROMIUM, draw_last_frame, hold_splats, new_page, visit
 from tests.toys import toy_vehicle
 from unposed3d import Vehicle
-from unposed3d.asset.collection import Status, asset_folders, read_index
+from unposed3d.asset.collection import Entry, Status, asset_folders, read_index
 from unposed3d.cli.assets import DEMO_PICTURE
 from unposed3d.library import Library
 from unposed3d.library.building import Built
@@ -84,7 +84,7 @@ def test_a_library_is_reviewed_from_its_least_confident_car(page, tmp_path):
     vehicle, library = toy_vehicle(), Library(tmp_path)
     for folder, name, confidence in (("a", "sure", 0.9), ("b", MARKUP, 0.2), ("c", "middling", 0.5), ("d", "cut", 0.7)):
         car = replace(vehicle, splats=vehicle.splats[::500], body=None, confidence=confidence, warnings=(MARKUP,))
-        library.add(folder, name, "", Built(car, (DEMO_PICTURE.read_bytes(),)))
+        library.add(Entry(folder, name), Built(car, (DEMO_PICTURE.read_bytes(),)))
     (tmp_path / "d/vehicle.ply").write_bytes(b"ply")
 
     def press(button):

@@ -23,21 +23,21 @@ MIN_GAP_TO_MOVE = 2  # keyframes without the car, before it may turn up elsewher
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class TrackCandidate:
     detection: Detection
     paint: Tensor  # [PAINT_BINS³], a colour histogram that sums to 1
 
 
-def describe(photo: Photo, detection: Detection) -> Candidate:
+def describe(photo: Photo, detection: Detection) -> TrackCandidate:
     x0, y0, x1, y1 = detection.box
     patch = resize_bytes(photo.pixels[:, y0:y1, x0:x1], PAINT_SAMPLES, PAINT_SAMPLES)[0]
     levels = patch[:, PAINT_ROWS, PAINT_COLUMNS].flatten(1) * (PAINT_BINS - 1)  # [3, N]
     weights = (1 - (levels[..., None] - torch.arange(PAINT_BINS)).abs()).clamp_min(0)  # [3, N, bins]
     histogram = torch.einsum("nr,ng,nb->rgb", *weights).flatten()
-    return Candidate(detection, histogram / histogram.sum())
+    return TrackCandidate(detection, histogram / histogram.sum())
 
 
-def follow_main_vehicle(frames: Sequence[Sequence[Candidate]]) -> dict[int, Detection]:
+def follow_main_vehicle(frames: Sequence[Sequence[TrackCandidate]]) -> dict[int, Detection]:
     """The vehicle that is the most prominent over the whole clip, by the frames that show it.
 
     Each frame's candidates come most prominent first.
@@ -52,7 +52,9 @@ def follow_main_vehicle(frames: Sequence[Sequence[Candidate]]) -> dict[int, Dete
     return max(tracks, key=lambda track: sum(found.prominence for found in track.values()), default={})
 
 
-def _follow(frames: Sequence[Sequence[Candidate]], last: Candidate, order: Iterable[int]) -> dict[int, Detection]:
+def _follow(
+    frames: Sequence[Sequence[TrackCandidate]], last: TrackCandidate, order: Iterable[int]
+) -> dict[int, Detection]:
     track, gap = {}, 0
     for index in order:
         match = _best_match(last, frames[index], may_have_moved=gap >= MIN_GAP_TO_MOVE)
@@ -60,11 +62,13 @@ def _follow(frames: Sequence[Sequence[Candidate]], last: Candidate, order: Itera
             gap += 1
         else:
             track[index], gap = match.detection, 0
-            last = Candidate(match.detection, match.paint.lerp(last.paint, PAINT_MEMORY))
+            last = TrackCandidate(match.detection, match.paint.lerp(last.paint, PAINT_MEMORY))
     return track
 
 
-def _best_match(last: Candidate, candidates: Sequence[Candidate], may_have_moved: bool) -> Candidate | None:
+def _best_match(
+    last: TrackCandidate, candidates: Sequence[TrackCandidate], may_have_moved: bool
+) -> TrackCandidate | None:
     if not candidates:
         return None
     boxes = torch.tensor([candidate.detection.box for candidate in candidates])  # [N, 4]

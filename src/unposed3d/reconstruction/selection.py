@@ -32,7 +32,7 @@ GUESSED_DISTANCE = 8.0  # metres in front of the car, for the camera of a photo 
 
 
 @dataclass(frozen=True)
-class Selection:
+class PhotoSelection:
     shots: list[Shot]  # those to build from
     encoded: Encoded
     left_out: dict[int, PhotoCamera]  # by the photos' numbers, in order
@@ -47,7 +47,9 @@ class Selection:
         return replace(vehicle, cameras=tuple(cameras), warnings=tuple(warnings))
 
 
-def select(model: Model, found: Sequence[tuple[Observation[ImageSource], Sighting]], encoder: str | None) -> Selection:
+def select(
+    model: Model, found: Sequence[tuple[Observation[ImageSource], Sighting]], encoder: str | None
+) -> PhotoSelection:
     """Raises NoVehicleError if no photo is usable, and InputError if they show different cars."""
     sightings = [sighting for _, sighting in found]
     reasons = {number: sighting.flaw for number, sighting in enumerate(sightings) if sighting.flaw}
@@ -74,7 +76,7 @@ def select(model: Model, found: Sequence[tuple[Observation[ImageSource], Sightin
 
     chosen = [readings[number] for number in remaining()]
     left_out = {n: _guessed_camera(sightings[n].photo, found[n][0], reasons[n]) for n in sorted(reasons)}
-    return Selection([reading.shot for reading in chosen], joined(chosen), left_out)
+    return PhotoSelection([reading.shot for reading in chosen], joined(chosen), left_out)
 
 
 def _read(

@@ -50,7 +50,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Task:
+class TuningTask:
     """What one part of a model learns from."""
 
     name: str
@@ -59,7 +59,7 @@ class Task:
     schedule: Schedule
 
 
-def _scores(tasks: Sequence[Task]) -> dict[str, float]:
+def _scores(tasks: Sequence[TuningTask]) -> dict[str, float]:
     return {
         f"{task.name}/{name}": score
         for task in tasks
@@ -69,23 +69,23 @@ def _scores(tasks: Sequence[Task]) -> dict[str, float]:
 
 def _network_task(
     model: Model, config: TrainConfig, unposed: UnposedCars, prepared: Preparation, watched: Sequence[KnownCar]
-) -> Task:
+) -> TuningTask:
     training, held_out = (prepared.for_network(cars) for cars in (prepared.training_cars, watched))
     stage1 = Stage1(config, training, held_out, radial_start=False) if watched else None
     objective = stage1 if stage1 and not unposed.sets else Stage2(config, unposed, stage1)
-    return Task("network", model.network, objective, config.tuning)
+    return TuningTask("network", model.network, objective, config.tuning)
 
 
 def _painter_task(
     model: Model, config: TrainConfig, fitted: FittedSets, prepared: Preparation, watched: Sequence[KnownCar]
-) -> Task:
+) -> TuningTask:
     def draw() -> PainterCar:
         posed = watched and (not fitted.sets or not config.stage2 or random.random() < config.posed_share)
         return prepared.draw_for_painter() if posed else fitted.draw()
 
     held_out = [*fitted.held_out(HELD_OUT_CARS), *map(prepared.for_painter, watched[:HELD_OUT_CARS])]
     schedule = config.painter_tuning if config.stage2 or watched else replace(config.painter_tuning, steps=0)
-    return Task("painter", PainterInTraining(model), PainterObjective(config, model, draw, held_out), schedule)
+    return TuningTask("painter", PainterInTraining(model), PainterObjective(config, model, draw, held_out), schedule)
 
 
 def tune(data: Sequence[Path], out: Path, config: TrainConfig, start: Model) -> Outcome | None:

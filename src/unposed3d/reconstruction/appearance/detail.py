@@ -29,7 +29,7 @@ TEXEL_BLUR = 0.006  # metres; a photo's detail is what the atlas loses by this b
 
 
 @dataclass(frozen=True)
-class Paintwork:
+class PaintedAtlas:
     """A painted atlas, with what it was painted from."""
 
     surface: Surface
@@ -106,7 +106,7 @@ def _wheel_detail(wheels: Tensor, texture: Tensor, sides: Tensor, places: Tensor
     return _read_sides((wheels - smooth) * gain, sides, local, "bilinear") * on_wheel
 
 
-def detailed_splats(work: Paintwork, within: Cameras | None = None) -> DetailedSplats:
+def detailed_splats(work: PaintedAtlas, within: Cameras | None = None) -> DetailedSplats:
     """The colours are differentiable. With a camera, only the texels in its view are split."""
     surface, painting, views, wheels = work.surface, work.painting, work.views, work.wheels
     whole, odds = to_splats(surface, painting.texture), painting.parts.detach()

@@ -20,7 +20,7 @@ from unposed3d.model.crops import crop_camera
 from unposed3d.model.lifting import lift_features
 from unposed3d.model.painter import describe_surface
 from unposed3d.model.weights import Model
-from unposed3d.reconstruction.appearance.detail import MOST_SPLITS, Paintwork, detailed_splats
+from unposed3d.reconstruction.appearance.detail import MOST_SPLITS, PaintedAtlas, detailed_splats
 from unposed3d.reconstruction.appearance.evidence import Evidence, fuse, stack, unproject
 from unposed3d.reconstruction.appearance.exposure import exposure_gains
 from unposed3d.reconstruction.appearance.lettering import without_mirrored_lettering
@@ -51,7 +51,7 @@ def draft_atlas(model: Model, surface: Surface, seen: Evidence, views: Sequence[
         return model.painter(*share_wheels(seen.colors, seen.quality)[:2], describe_surface(surface), lifted, patches)
 
 
-def paint(model: Model, surface: Surface, views: Sequence[View], features: Tensor) -> Paintwork:
+def paint(model: Model, surface: Surface, views: Sequence[View], features: Tensor) -> PaintedAtlas:
     """`features` [V, tokens, C] are the encoder's, of each view's crop."""
     small = [view.shrunk() for view in views]
     each = stack([unproject(surface, view) for view in small])
@@ -68,7 +68,7 @@ def paint(model: Model, surface: Surface, views: Sequence[View], features: Tenso
     prior = choose_prior(model.archetypes, surface, draft, seen.quality, plain_wheels, pixel, light)
     with autocast():
         painting = model.painter.blender(seen.colors, seen.quality, draft, prior, math.log(100 * pixel))
-    return Paintwork(surface, painting, draft, prior, seen, views, each.quality.max(0).indices, wheels, pixel, light)
+    return PaintedAtlas(surface, painting, draft, prior, seen, views, each.quality.max(0).indices, wheels, pixel, light)
 
 
 def _light(views: Sequence[View]) -> float:
@@ -77,7 +77,7 @@ def _light(views: Sequence[View]) -> float:
     return min(1.0, max(DIMMEST, highlights / BRIGHT_HIGHLIGHTS))
 
 
-def _without_writing(work: Paintwork, keep_plates: bool) -> Painting:
+def _without_writing(work: PaintedAtlas, keep_plates: bool) -> Painting:
     """With plain plates, and with no lettering mirrored onto the other flank."""
     surface, painting, odds = work.surface, work.painting, work.painting.seen_parts.softmax(0)
     texture, unlettered = without_mirrored_lettering(surface, painting.texture, odds, work.seen.quality)

@@ -24,7 +24,7 @@ from unposed3d.geometry.images import blur, ramp, resize
 from unposed3d.geometry.views import View, windowed
 from unposed3d.losses import Lpips
 from unposed3d.model.weights import Model
-from unposed3d.reconstruction.appearance.detail import Paintwork, detailed_splats
+from unposed3d.reconstruction.appearance.detail import PaintedAtlas, detailed_splats
 from unposed3d.reconstruction.appearance.paint import paint
 from unposed3d.render import composite, project
 from unposed3d.runtime.precision import autocast
@@ -79,7 +79,7 @@ def _within(splats: Splats, view: View) -> Tensor:
     return ((pixels - size / 2).abs() < size / 2 + 6).all(1).nonzero()[:, 0]
 
 
-def _compare(work: Paintwork, pair: Pair) -> Comparison:
+def _compare(work: PaintedAtlas, pair: Pair) -> Comparison:
     patch = _patch_of(pair.target)
     painted = detailed_splats(work, patch.camera)
     shown = _within(painted.splats, patch)
@@ -96,7 +96,7 @@ def _compare(work: Paintwork, pair: Pair) -> Comparison:
     return Comparison(real.lerp(drawn.color, inside), real, inside * ramp(blur(wheel, 3), 0.2, 0))
 
 
-def _smear(work: Paintwork) -> Tensor:
+def _smear(work: PaintedAtlas) -> Tensor:
     """How far the texture leaves the prior where the photos are poor."""
     quality, prior = work.seen.quality.amax(0), work.prior
     poor = ramp(work.pixel / quality.clamp_min(1e-3), *STRETCHED_PIXELS).maximum(ramp(quality, *GLANCING))
@@ -104,7 +104,7 @@ def _smear(work: Paintwork) -> Tensor:
     return ((work.painting.texture - goal).abs() * poor * (quality > 0))[SHELL].mean()
 
 
-def _reference_terms(work: Paintwork, car: PainterCar, pair: Pair) -> dict[str, Tensor]:
+def _reference_terms(work: PaintedAtlas, car: PainterCar, pair: Pair) -> dict[str, Tensor]:
     reference = {name: values.float() for name, values in car.reference.items()}
     exists, unseen = work.surface.exists, ramp(work.seen.quality.amax(0), 0.2, 0.05)
     weight = exists * (1 + OUTLINED_WEIGHT * reference.get("outlined", 0.0))

@@ -21,7 +21,7 @@ REPORT_CARS, PICTURE_CARS = 512, 12
 
 
 @dataclass(frozen=True)
-class Material:
+class TeacherData:
     cars: Tensor  # [photos, 4, H, W]
     scenes: Tensor  # [photos, 4, h, w]
     drawings: Tensor  # [views, 10, H, W]
@@ -54,8 +54,8 @@ def _car_means(values: Tensor, weight: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Matching:
-    train: Material
-    held_out: Material
+    train: TeacherData
+    held_out: TeacherData
 
     def losses(self, module: nn.Module, batch: int, progress: float) -> dict[str, Tensor]:
         pairs = self.train.batch(batch)

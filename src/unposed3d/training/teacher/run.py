@@ -20,7 +20,7 @@ from unposed3d.scene.harmonizing.teacher import BUNDLED, TeacherNetwork
 from unposed3d.training.cache import Record
 from unposed3d.training.config import Schedule
 from unposed3d.training.loop import Trainer
-from unposed3d.training.teacher.objective import Matching, Material
+from unposed3d.training.teacher.objective import Matching, TeacherData
 from unposed3d.training.teacher.skies import Skies
 from unposed3d.training.teacher.sources import drawings, photo_thumbnails
 
@@ -63,15 +63,15 @@ def load_material(photos: Path, cars: Path, skies: Path, cache: Path) -> Matchin
     thumbnails = _kept(cache / "photos.safetensors", lambda: _read_photos(photos))
     drawn = _kept(cache / "assets.safetensors", lambda: _draw_assets(cars))["drawings"]
 
-    def material(held_out: bool) -> Material:
+    def data_of(held_out: bool) -> TeacherData:
         def picks(count: int) -> list[int]:
             return [rank for rank in range(count) if (rank % HOLD_OUT_EVERY == 1) == held_out]
 
         shots, domes = picks(len(thumbnails["cars"])), Skies.of([panoramas[rank] for rank in picks(len(panoramas))])
         views = drawn[picks(len(drawn))].flatten(0, 1)
-        return Material(thumbnails["cars"][shots], thumbnails["scenes"][shots], views, domes)
+        return TeacherData(thumbnails["cars"][shots], thumbnails["scenes"][shots], views, domes)
 
-    return Matching(material(held_out=False), material(held_out=True))
+    return Matching(data_of(held_out=False), data_of(held_out=True))
 
 
 def train_teacher(photos: Path, cars: Path, skies: Path, out: Path, terms: str, schedule: Schedule = SCHEDULE) -> Path:
