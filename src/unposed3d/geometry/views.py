@@ -38,12 +38,18 @@ class View:
     def box(self) -> Tensor:
         return mask_box(self.mask > 0.5)
 
+    @property
+    def car_height(self) -> float:
+        """In pixels."""
+        _, top, _, bottom = self.box.tolist()
+        return bottom - top
+
     def on_white(self) -> Tensor:
         return torch.lerp(torch.ones_like(self.image), self.image, self.mask)
 
     def shrunk(self, car_height: float = WORKING_HEIGHT) -> View:
         """With the car at most about `car_height` pixels tall."""
-        if self.camera.height <= car_height or (scale := car_height / float(self.box[3] - self.box[1])) > 0.99:
+        if self.camera.height <= car_height or (scale := car_height / self.car_height) > 0.99:
             return self
         width, height = (max(8, round(side * scale)) for side in (self.camera.width, self.camera.height))
         return View.of_layers(resize(self.layers, width, height), self.camera.resized(width, height))

@@ -101,7 +101,7 @@ def shrunk(view: View, car_height: float) -> View:
 
 def blurred(view: View) -> View:
     """Out of focus, or smeared sideways by movement."""
-    height = float(view.box[3] - view.box[1])
+    height = view.car_height
     smear = 2 * round(random.uniform(0, 0.05) * height) + 1
     image = blur(view.image, random.uniform(0.003, 0.02) * height)
     return replace(view, image=F.avg_pool2d(image, (1, smear), 1, (0, smear // 2), count_include_pad=False))
@@ -117,13 +117,13 @@ def compressed(view: View) -> View:
 def degraded(view: View) -> View:
     """With a random few of the faults above. The camera still matches the image."""
     area = float(view.mask.sum())
-    height = float(view.box[3] - view.box[1])
+    height = view.car_height
     view = replace(view, image=(view.image * log_uniform(0.15, 1)).lerp(view.image, view.mask))
     for share, obstruct in ((HIDDEN, partly_hidden), (CUT_OFF, cut_off)):
         if random.random() < share and (obstructed := obstruct(view)).mask.sum() > LEAST_LEFT * area:
             view = obstructed
     if random.random() < SMALL:
-        small = shrunk(view, log_uniform(*SMALL_HEIGHTS) * float(view.box[3] - view.box[1]) / height)
+        small = shrunk(view, log_uniform(*SMALL_HEIGHTS) * view.car_height / height)
         view = small if small.mask.sum() > 50 else view
     for share, spoil in ((BADLY_LIT, badly_lit), (BLURRED, blurred)):
         if random.random() < share:

@@ -40,9 +40,9 @@ class Relighting:
     veil: Tensor  # [3, H, W], the sky's reflection
 
     @staticmethod
-    def random(paint: Tensor, parts: Tensor, normals: Tensor, one_sided: float) -> Relighting:
-        """`normals` [3, H, W] are the left side's; `one_sided` scales how differently the sides are lit."""
-        sun = F.normalize(torch.tensor([random.gauss(0, 0.6), one_sided * random.gauss(0, 0.6), 0.8]), dim=0)
+    def random(paint: Tensor, parts: Tensor, normals: Tensor) -> Relighting:
+        """`normals` [3, H, W] are the left side's."""
+        sun = F.normalize(torch.tensor([random.gauss(0, 0.6), random.gauss(0, 0.6), 0.8]), dim=0)
         sunlight = torch.einsum("sc,chw->shw", torch.stack([sun, sun * torch.tensor([1, -1, 1])]), normals)
         shading = 1 + random.uniform(0, 0.5) * (sunlight.clamp_min(0) - 0.4)
         glass = 1 - parts[Part.GLASS] * random.uniform(0, 0.7)

@@ -59,7 +59,7 @@ def redraw(car: Record, other: Shape, count: int) -> tuple[Shape, list[View]]:
     if shape.size[0] < COMPACTED_FROM and random.random() < COMPACT_SHARE:
         shape = _compacted(shape)
     surface = Surface.of(shape)
-    look = Relighting.random(car["paint"], car["parts"].float(), surface.normals.movedim(-1, 0), one_sided=1)
+    look = Relighting.random(car["paint"], car["parts"].float(), surface.normals.movedim(-1, 0))
     splats = to_splats(surface, look(car["texture"].float()))
     azimuths = [(index + random.random()) * 2 * math.pi / count for index in range(count)]
     return shape, [_draw(splats, _random_camera(shape, azimuth)) for azimuth in azimuths]

@@ -83,10 +83,6 @@ class PainterCar:
     reference: Record  # its `texture`, `parts` and `paint`; `outlined` is where the parts are known for sure
 
 
-def car_height(view: View) -> float:
-    return float(view.box[3] - view.box[1])
-
-
 @torch.no_grad()
 def fit_unposed(car: TrainingCar, start: Model) -> Record:
     """As `reconstruct` fits it. Labelled poses are pixels off, so they only tell which fits to leave out."""
@@ -146,7 +142,7 @@ class FittedSets:
         return PainterCar(*self.fit(car), self.references[car])
 
     def will_do(self, car: TrainingCar) -> bool:
-        tall = any(car_height(frame.load()) >= LEAST_HEIGHT for frame in reversed(car.frames))
+        tall = any(frame.load().car_height >= LEAST_HEIGHT for frame in reversed(car.frames))
         return tall and bool(self.fits[car]["sound"].any())
 
     def draw(self) -> PainterCar:

@@ -12,7 +12,7 @@ from unposed3d.geometry.views import View
 from unposed3d.photos import degrading
 from unposed3d.photos.degrading import log_uniform
 from unposed3d.training.augmentation import random_tint
-from unposed3d.training.painter.cars import PainterCar, car_height
+from unposed3d.training.painter.cars import PainterCar
 
 # Shares of pairs.
 OTHER_PHOTOS, RETONED, KEPT_SHARP, HIDDEN, UNNOTICED, CUT_OFF, BLURRED = 0.7, 0.4, 0.22, 0.25, 0.3, 0.06, 0.15
@@ -53,7 +53,7 @@ def _obstructed(view: View) -> View:
 
 def _degraded(view: View, height: float) -> View:
     view = _obstructed(view)
-    if height < car_height(view) and (small := degrading.shrunk(view, height)).mask.sum() > 50:
+    if height < view.car_height and (small := degrading.shrunk(view, height)).mask.sum() > 50:
         view = degrading.blurred(small) if random.random() < BLURRED else small
         return degrading.compressed(view) if random.random() < 0.5 else view
     return view
@@ -63,7 +63,7 @@ def draw_pair(car: PainterCar, views: int) -> Pair:
     """Up to `views` inputs. The target is the sharper of two photos, and the inputs are mostly made coarser than it."""
     order = random.sample(range(len(car.photos)), len(car.photos))[: max(views, 2) + 1]
     photos = {number: car.photos[number].load() for number in order}
-    target = max(order[:2], key=lambda number: car_height(photos[number]))
+    target = max(order[:2], key=lambda number: photos[number].car_height)
     others = [number for number in order if number != target][:views]
     inputs = others if others and random.random() < OTHER_PHOTOS else [target]
 
@@ -71,7 +71,7 @@ def draw_pair(car: PainterCar, views: int) -> Pair:
     curve = curve if random.random() < RETONED else ToneCurve()
     photos = {number: replace(photos[number], image=curve(photos[number].image)) for number in {target, *inputs}}
     goal = photos[target].shrunk(log_uniform(*TARGET_HEIGHTS))
-    tallest = max(SMALLEST_INPUT, LARGEST_SHARE * car_height(goal))
+    tallest = max(SMALLEST_INPUT, LARGEST_SHARE * goal.car_height)
     sharp_share = KEPT_SHARP if inputs == [target] else 0.7
     height = torch.inf if random.random() < sharp_share else log_uniform(SMALLEST_INPUT, tallest)
     shown = [_degraded(photos[number], height) for number in inputs]

@@ -79,5 +79,4 @@ def tidy_texture(fit: Record, parts: Tensor) -> Record:
         "texture": texture.half(),
         "parts": parts.half(),
         "paint": car.paint,
-        "plate_heights": plate_heights,
     }
